@@ -1,0 +1,1 @@
+"""Lightning fields over cities, and interactive linear algebra, on Dask."""
