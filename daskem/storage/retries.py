@@ -1,0 +1,80 @@
+"""Riding out a remote store's outages, and giving up in bounded time."""
+
+import errno
+import queue
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from daskem.errors import DaskemError
+
+T = TypeVar("T")
+
+PATIENCE = 45.0  # s: an outage longer than this is an error
+STALL = 8.0  # s: an attempt that has been silent for this long is joined by another
+SLOWEST_RATE = 1e6  # bytes/s: a transfer is given the time that it needs at this rate
+
+_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# Hadoop's clients pass on the server's exceptions as text.
+_FULL_WORDS = ("QuotaExceeded", "quota of", "quota (directories and files)", "No space left")
+_REFUSED_WORDS = ("AccessControlException", "Permission denied", "InvalidPath", "Invalid path")
+_REFUSED = (
+    DaskemError,
+    FileExistsError,
+    FileNotFoundError,
+    ImportError,
+    IsADirectoryError,
+    NotImplementedError,
+    PermissionError,
+    TypeError,
+    ValueError,
+)
+
+
+def is_full(error: Exception) -> bool:
+    """Whether the error means that the disk or the quota is used up."""
+    return getattr(error, "errno", None) in _FULL or any(words in str(error) for words in _FULL_WORDS)
+
+
+def is_under_a_file(error: Exception) -> bool:
+    """Whether the error means that part of the path is a file, so that nothing can lie below it."""
+    return isinstance(error, NotADirectoryError) or "not a directory" in str(error).lower()
+
+
+def is_lasting(error: Exception) -> bool:
+    """Whether the store gave an answer that asking again would not change."""
+    refused = isinstance(error, _REFUSED) or any(words in str(error) for words in _REFUSED_WORDS)
+    return refused or is_full(error) or is_under_a_file(error)
+
+
+def persist(attempt: Callable[[], T], size: int = 0) -> T:
+    """The result of the first attempt that succeeds, for a transfer of `size` bytes.
+
+    The clients block for ever on a frozen server and cannot be interrupted, so each attempt has a thread of
+    its own, which is left behind if it hangs. Attempts must therefore be harmless when they overlap.
+    """
+    outcomes: queue.SimpleQueue[tuple[Any, Exception | None]] = queue.SimpleQueue()
+
+    def report() -> None:
+        try:
+            outcomes.put((attempt(), None))
+        except Exception as error:
+            outcomes.put((None, error))
+
+    deadline, pause = time.monotonic() + PATIENCE, 0.1
+    failure: Exception = TimeoutError(f"no answer in {PATIENCE:g} s")
+    while (left := deadline - time.monotonic()) > 0:
+        threading.Thread(target=report, name="daskem-storage", daemon=True).start()
+        try:
+            result, error = outcomes.get(timeout=min(STALL, left) + size / SLOWEST_RATE)
+        except queue.Empty:
+            continue
+        if error is None:
+            return result
+        if is_lasting(error):
+            raise error
+        failure = error
+        time.sleep(pause)
+        pause = min(2 * pause, 2.0)
+    raise failure
