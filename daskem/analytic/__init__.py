@@ -1,0 +1,1 @@
+"""Fields of a return stroke from theory."""

@@ -1,0 +1,32 @@
+"""Numerical Laplace transforms of sampled waveforms, by a damped FFT."""
+
+import numpy as np
+
+WRAP_AROUND = 1e-6
+
+
+class DampedTransform:
+    """Takes `count` samples, `dt` seconds apart, to the complex frequencies `s` and back.
+
+    The transform reads `size` samples, well past the last one wanted, or the cut would ring into them.
+    """
+
+    def __init__(self, count: int, dt: float) -> None:
+        self.count = count
+        self.size = _fast_length(2 * count + 2000)
+        damping = -np.log(WRAP_AROUND) / (self.size * dt)
+        self.s = damping + 2j * np.pi * np.fft.rfftfreq(self.size, dt)
+        self._envelope = np.exp(-damping * dt * np.arange(self.size))
+
+    def forward(self, samples: np.ndarray) -> np.ndarray:
+        """The spectrum of up to `size` samples along the last axis."""
+        return np.fft.rfft(samples * self._envelope[: samples.shape[-1]], self.size)
+
+    def inverse(self, spectrum: np.ndarray) -> np.ndarray:
+        return np.fft.irfft(spectrum, self.size)[..., : self.count] / self._envelope[: self.count]
+
+
+def _fast_length(least: int) -> int:
+    """The first length of the form (4, 5, 6 or 8) 2^n that is long enough."""
+    unit = 1 << (least.bit_length() - 3)
+    return next(factor * unit for factor in (4, 5, 6, 8) if factor * unit >= least)

@@ -1,0 +1,90 @@
+"""A return stroke as current waves that travel along straight legs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from daskem.constants import C0
+
+Waveform = Callable[[np.ndarray], np.ndarray]
+Point = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Leg:
+    """A current wave from `start` to `end`, in metres. Positive current flows the way the wave travels.
+
+    After a distance l the current is ``scale (1 - l/taper) exp(-l/decay) current(t - l/speed)``, in amperes.
+    The wave has come `travelled` metres when it reaches `start`. `current` must be zero before t = 0.
+    """
+
+    start: Point
+    end: Point
+    current: Waveform
+    speed: float = C0
+    travelled: float = 0.0
+    scale: float = 1.0
+    taper: float = inf
+    decay: float = inf
+
+    @property
+    def length(self) -> float:
+        return float(np.linalg.norm(np.subtract(self.end, self.start)))
+
+    @property
+    def direction(self) -> np.ndarray:
+        return np.subtract(self.end, self.start) / self.length
+
+    @property
+    def rises_vertically(self) -> bool:
+        return self.start[:2] == self.end[:2] and self.end[2] > self.start[2]
+
+    def points(self, along: np.ndarray) -> np.ndarray:
+        """Positions over (point, axis) at distances from the start."""
+        return np.add(self.start, np.outer(along, self.direction))
+
+    def strength(self, along: np.ndarray) -> np.ndarray:
+        """The factor on the current at distances from the start, which may be complex."""
+        distance = self.travelled + along
+        return self.scale * (1 - distance * (1 / self.taper)) * np.exp(-distance * (1 / self.decay))
+
+    def delay(self, along: np.ndarray) -> np.ndarray:
+        """When the wave arrives at distances from the start, in seconds."""
+        return (self.travelled + along) / self.speed
+
+
+@dataclass(frozen=True)
+class Echoes:
+    """``direct i(t) + first i(t - T) + first ratio i(t - 2T) + ...``, with T the `round_trip` in seconds."""
+
+    current: Waveform
+    round_trip: float
+    direct: float
+    first: float
+    ratio: float
+
+    def __call__(self, t: np.ndarray) -> np.ndarray:
+        total = self.direct * self.current(t)
+        weight, echo = self.first, 1
+        while abs(weight) > 1e-9 and echo * self.round_trip <= np.max(t, initial=0):
+            total = total + weight * self.current(t - echo * self.round_trip)
+            weight, echo = weight * self.ratio, echo + 1
+        return total
+
+
+def tower_waves(
+    base: Point, top: Point, short_circuit: Waveform, top_reflection: float, base_reflection: float
+) -> tuple[list[Leg], Waveform]:
+    """The waves down and up a struck tower, and the current at the foot of the channel (Baba and Rakov)."""
+    height = top[2] - base[2]
+    round_trip, ratio = 2 * height / C0, top_reflection * base_reflection
+    injected = (1 - top_reflection) / 2
+    downward = Echoes(short_circuit, round_trip, injected, injected * ratio, ratio)
+    transmitted = injected * base_reflection * (1 + top_reflection)
+    legs = [
+        Leg(top, base, downward, scale=-1),
+        Leg(base, top, downward, travelled=height, scale=base_reflection),
+    ]
+    return legs, Echoes(short_circuit, round_trip, injected, transmitted, ratio)

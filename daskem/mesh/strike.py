@@ -1,0 +1,90 @@
+"""The return stroke as impressed currents on the grid."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from daskem.analytic.legs import Leg, Point
+from daskem.analytic.stroke import channel_legs
+from daskem.errors import ScenarioError
+from daskem.mesh.deposit import cell_crossings, edge_densities
+from daskem.mesh.grid import Grid
+from daskem.mesh.sources import SOURCE, Sources
+from daskem.mesh.top_layer import LayerCurrents
+from daskem.mesh.waves import RunningMeans, Sampler, Stacked, Windowed
+from daskem.scenario import Scenario
+
+if TYPE_CHECKING:
+    from daskem.mesh.scene import Scene
+
+Excitation = tuple[np.ndarray, Sampler, int]
+"""Entries, the sampler of their waves, and how many waves it gives."""
+
+MOST_HALVINGS = 6
+
+
+def strike_sources(scenario: Scenario, scene: "Scene", grid: Grid) -> Sources:
+    """The sources of the scenario's channel; none if it has no channel."""
+    channel = scenario.channel
+    if channel is None:
+        return _join([])
+    x, y = channel.at
+    base = (x, y, float(scene.ground_height(np.array([x]), np.array([y]))[0]))
+    legs = channel_legs(channel, base)
+    sources = _join([*(_below_lid(leg, grid) for leg in legs), *_in_top_layer(legs[-1], grid)])
+    _check_clear_of_walls(sources.entries, grid, base)
+    return sources
+
+
+def _join(excitations: Iterable[Excitation]) -> Sources:
+    groups, samplers, waves = [np.empty(0, SOURCE)], [], 0
+    for entries, sampler, count in excitations:
+        entries["wave"] += waves
+        groups.append(entries)
+        samplers.append(sampler)
+        waves += count
+    return Sources(np.concatenate(groups), Stacked(samplers))
+
+
+def _below_lid(leg: Leg, grid: Grid) -> Excitation:
+    """Each piece of a leg carries the current's mean over the time the wave takes to cross it."""
+    length = leg.length
+    if leg.rises_vertically:
+        length = min(length, grid.z.nodes[grid.z.inner.stop] - leg.start[2])
+    cuts = cell_crossings(leg, grid, length)
+    entries = edge_densities(grid, leg.points(cuts[:-1]), leg.points(cuts[1:]))
+    middles, crossing_times = (cuts[:-1] + cuts[1:]) / 2, np.diff(cuts) / leg.speed
+
+    # Times are rounded down to the longest over a power of two, so that the pieces share a few waves.
+    halvings = np.minimum(np.ceil(np.log2(crossing_times.max() / crossing_times) - 1e-6), MOST_HALVINGS)
+    widths, wave = np.unique(crossing_times.max() / 2**halvings, return_inverse=True)
+    piece = entries["wave"].copy()
+    entries["amplitude"] *= leg.strength(middles)[piece]
+    entries["delay"] = np.maximum(leg.delay(middles) - widths[wave] / 2, 0)[piece] / grid.dt
+    entries["wave"] = wave[piece]
+    return entries, RunningMeans(leg.current, tuple(widths), grid.dt), len(widths)
+
+
+def _in_top_layer(leg: Leg, grid: Grid) -> Iterator[Excitation]:
+    currents = LayerCurrents(leg, grid.z, grid.dt)
+    if currents.cells:
+        heights = grid.z.nodes[grid.z.inner.stop :][: currents.cells + 1]
+        points = leg.points(heights - leg.start[2])
+        yield (
+            edge_densities(grid, points[:-1], points[1:]),
+            Windowed(currents, currents.cells),
+            currents.cells,
+        )
+
+
+def _check_clear_of_walls(entries: np.ndarray, grid: Grid, base: Point) -> None:
+    """A wall would swallow the share of the current that fell on it."""
+    for index, axis in enumerate((grid.x, grid.y)):
+        nodes = entries["ij"[index]][entries["component"] != index]
+        if np.any((nodes == 0) | (nodes == axis.cells)):
+            problem = (
+                f"channel: the channel at [{base[0]:g}, {base[1]:g}] comes within a cell of the "
+                f'"{grid.boundary}" wall. Move it inwards, or use the open boundary.'
+            )
+            raise ScenarioError([problem])

@@ -1,0 +1,78 @@
+"""Waveforms that workers sample as a run goes. A sample's bits never depend on the range asked for."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from threading import Lock
+
+import numpy as np
+
+from daskem.analytic.legs import Waveform
+
+Sampler = Callable[[int, int], np.ndarray]
+
+FIRST_WINDOW, LONGEST_WINDOW = 1024, 16384
+MEAN_POINTS = 16
+
+
+@dataclass(frozen=True)
+class RunningMeans:
+    """A current at (n + 1/2) dt, averaged over each of several preceding `widths`, in seconds."""
+
+    current: Waveform
+    widths: tuple[float, ...]
+    dt: float
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        t, widths = (np.arange(start, stop) + 0.5) * self.dt, np.array(self.widths)[:, None]
+        total = np.zeros((len(widths), len(t)))
+        for point in range(MEAN_POINTS):
+            total += self.current(t - widths * (point + 0.5) / MEAN_POINTS)
+        return total / MEAN_POINTS
+
+
+@dataclass(frozen=True)
+class Stacked:
+    """The waves of several samplers, one after another."""
+
+    samplers: Sequence[Sampler]
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        return np.concatenate([np.empty((0, stop - start)), *(each(start, stop) for each in self.samplers)])
+
+
+class Windowed:
+    """Serves any range from fixed windows of steps, for `count` waves whose rounding depends on the range."""
+
+    def __init__(self, sampler: Sampler, count: int) -> None:
+        self._sampler, self._count = sampler, count
+        self._kept: dict[tuple[int, int], np.ndarray] = {}
+        self._lock = Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[Sampler, int]]:
+        return Windowed, (self._sampler, self._count)
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        samples = np.zeros((self._count, stop - start))
+        with self._lock:
+            # Blocks of one round ask for nearly the same range, so the window just behind is kept too.
+            self._kept = {
+                (first, end): values
+                for (first, end), values in self._kept.items()
+                if start - LONGEST_WINDOW < end and first < stop + LONGEST_WINDOW
+            }
+            for first, end in _windows(start, stop):
+                if (first, end) not in self._kept:
+                    self._kept[first, end] = self._sampler(first, end)
+                low, high = max(start, first), min(stop, end)
+                samples[:, low - start : high - start] = self._kept[first, end][:, low - first : high - first]
+        return samples
+
+
+def _windows(start: int, stop: int) -> Iterator[tuple[int, int]]:
+    """The windows that a range touches. They start short, so that a run starts soon."""
+    first = 0
+    while first < stop:
+        end = first + min(max(3 * first, FIRST_WINDOW), LONGEST_WINDOW)
+        if end > start:
+            yield first, end
+        first = end
