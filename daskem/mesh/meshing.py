@@ -1,0 +1,206 @@
+"""Chooses the grid: graded cells, soil cells, absorbing layers and the time step."""
+
+import math
+from collections.abc import Sequence
+from itertools import count, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from daskem.constants import C0, EPS0
+from daskem.errors import ScenarioError
+from daskem.mesh.grid import Axis, Grid, Layer
+from daskem.mesh.scene import Scene
+from daskem.scenario import Domain, Scenario
+from daskem.scenario.domain import MOST_CELLS_ON_AN_AXIS
+
+COURANT = 0.99
+"""The time step's largest share of the stability limit."""
+ROUNDING = 0.015
+"""The share of the time step that may be given up so that round times fall on steps."""
+GRADING, SOIL_GRADING = 1.2, 1.5
+"""The ratio of neighbouring cells around a refined region, and down into the soil."""
+TOP_GROWTH, SIDE_GROWTH, STEEPEST_GROWTH = 1.4, 1.8, 2.5
+
+
+class Fine(NamedTuple):
+    """A range of one axis whose cells are no larger than `cell`."""
+
+    low: float
+    high: float
+    cell: float
+
+
+def build_grid(scenario: Scenario, scene: Scene) -> Grid:
+    """The grid depends on the domain, the ground and the channel's height, not on duration or outputs."""
+    domain = scenario.domain
+    width, length, height = domain.size
+    top = height + math.ceil(scene.relief / domain.cell[2]) * domain.cell[2]
+    x, y, air = (
+        graded_nodes(low, high, domain.cell[axis], _refined(domain, axis))
+        for axis, (low, high) in enumerate([(-width / 2, width / 2), (-length / 2, length / 2), (0, top)])
+    )
+    across = np.diff(x).min() ** -2 + np.diff(y).min() ** -2
+    limit = 1 / (C0 * math.sqrt(across + np.diff(air).min() ** -2))
+
+    soil = _Soil.of(scene)
+    depths = soil.depths(domain, soil.thinnest_cell(limit, across))
+    if len(depths) > 1:
+        limit = min(limit, soil.step_limit(across + np.diff(depths).min() ** -2))
+    z = np.r_[-depths[:0:-1], air]
+    dt = _round_step(COURANT * limit)
+    if domain.boundary != "open":
+        return Grid(Axis(x), Axis(y), Axis(z), dt, domain.boundary)
+
+    reach = max(20 * max(width, length, top), 4 * scenario.channel.height if scenario.channel else 0)
+    side = (reach, SIDE_GROWTH)
+    below = None if soil.has_floor else (4 * max(width, length), SIDE_GROWTH)
+    ends = [(x, side, side), (y, side, side), (z, below, (reach, TOP_GROWTH))]
+    x_axis, y_axis, z_axis = (_with_layers(*end, domain.layers) for end in ends)
+    return Grid(x_axis, y_axis, z_axis, dt, domain.boundary)
+
+
+def least_permittivity(grid: Grid) -> np.ndarray:
+    """The eps_r that keeps each z cell stable. It exceeds 1 only in thin cells of soil.
+
+    The grid's highest mode is bounded by that of its stiffest cell, as long as every edge has at least the
+    mean permittivity of the cells round it.
+    """
+    stiffness = grid.x.sizes.min() ** -2 + grid.y.sizes.min() ** -2 + grid.z.sizes**-2
+    return (C0 * grid.dt / COURANT) ** 2 * stiffness * (1 - 1e-9)
+
+
+def graded_nodes(low: float, high: float, cell: float, fine: Sequence[Fine]) -> np.ndarray:
+    """Nodes from `low` to `high`, at most `cell` apart, and closer in and near the `fine` ranges."""
+    fine = [part for part in fine if part.cell < cell]
+    marks = np.unique(np.clip([low, high, *(end for part in fine for end in part[:2])], low, high))
+    if not fine:
+        return np.linspace(low, high, math.ceil((high - low) / cell - 1e-6) + 1)
+
+    # Samples crowd towards the marks, where the wanted size changes fastest.
+    away = np.geomspace(min(part.cell for part in fine) / 8, high - low, 1000)
+    at = np.unique(np.clip(marks[:, None] + np.r_[-away, 0, away], low, high))
+    sizes = np.minimum(cell, _wanted_size((at[1:] + at[:-1]) / 2, fine, GRADING))
+    cells = np.r_[0, np.cumsum(np.diff(at) / sizes)]
+    _check_count(cells[-1])
+
+    kept = [0.0]
+    for mark in np.interp(marks[1:-1], at, cells):
+        if _fits(mark - kept[-1]) and _fits(cells[-1] - mark):
+            kept.append(mark)
+    steps = [np.linspace(a, b, math.ceil(b - a - 1e-6) + 1)[1:] for a, b in pairwise([*kept, cells[-1]])]
+    return np.interp(np.r_[0, *steps], cells, at)
+
+
+def _fits(cells: float) -> bool:
+    """Whether a stretch holds a whole number of cells without squeezing them much."""
+    return cells > 0.5 and math.ceil(cells - 1e-6) <= GRADING * cells
+
+
+def _wanted_size(at: np.ndarray, fine: Sequence[Fine], ratio: float) -> np.ndarray:
+    size = np.full(np.shape(at), np.inf)
+    for low, high, cell in fine:
+        size = np.minimum(size, cell + math.log(ratio) * np.abs(at - np.clip(at, low, high)))
+    return size
+
+
+def _check_count(cells: float) -> None:
+    if cells > MOST_CELLS_ON_AN_AXIS:
+        limit = f"more than the limit of {MOST_CELLS_ON_AN_AXIS:,} cells"
+        raise ScenarioError(
+            [f"domain.refine: an axis would have {limit}. Use larger cells or shorter ranges."]
+        )
+
+
+def _refined(domain: Domain, axis: int) -> list[Fine]:
+    spans = [((part.x, part.y, part.z)[axis], part.cell[axis]) for part in domain.refine]
+    return [Fine(*span, cell) for span, cell in spans if span]
+
+
+class _Soil(NamedTuple):
+    """The materials below z = 0 that fields can enter, and how deep they vary."""
+
+    eps_r: np.ndarray
+    sigma: np.ndarray
+    depth: float
+    has_floor: bool
+    """Whether there is only perfect conductor below `depth`."""
+
+    @classmethod
+    def of(cls, scene: Scene) -> "_Soil":
+        buried = scene.solids.take(scene.solids.bottom < 0)
+        material = np.r_[scene.strata.material, buried.material]
+        bottom = np.r_[scene.strata.depth[1:], np.inf, -buried.bottom]
+        lossy = np.isfinite(scene.materials.sigma[material])
+        deepest = bottom[lossy].max(initial=0)
+        has_floor = bool(np.isfinite(deepest))
+        depth = deepest if has_floor else bottom[np.isfinite(bottom)].max(initial=0)
+        return cls(
+            scene.materials.eps_r[material[lossy]], scene.materials.sigma[material[lossy]], depth, has_floor
+        )
+
+    # Waves are slow in soil, so its cells may be thin. A good conductor may also be given the permittivity
+    # sigma dt / 2, which delays its current by only half a step. Its thinnest cell is then the depth that a
+    # field diffuses in a step, so every skin depth that the time step can follow is resolved.
+
+    def thinnest_cell(self, step: float, across: float) -> float:
+        """The thinnest cell in m whose stability limit is `step`, given 1/dx² + 1/dy²."""
+        eps_r = np.maximum(self.eps_r, self.sigma * step / (2 * EPS0)).min(initial=np.inf)
+        return (eps_r / (C0 * step) ** 2 - across) ** -0.5
+
+    def step_limit(self, stiffness: float) -> float:
+        """The stability limit in s of a cell with the given 1/dx² + 1/dy² + 1/dz²."""
+        by_eps, by_sigma = np.sqrt(self.eps_r / stiffness) / C0, self.sigma / (2 * EPS0 * C0**2 * stiffness)
+        return float(np.maximum(by_eps, by_sigma).min())
+
+    def depths(self, domain: Domain, thinnest: float) -> np.ndarray:
+        """The depths of the soil's nodes, from 0 down."""
+        if self.has_floor and self.depth == 0:
+            return np.zeros(1)
+        fine = [part for part in _refined(domain, 2) if part.low < 0]
+        depth = self.depth
+        if not self.has_floor:
+            # With no absorbing layer to stand for the deep soil, cells must.
+            deep = 2 * domain.cell[2] if domain.boundary == "open" else max(domain.size[:2])
+            depth = max(depth * 1.1, deep, *(-part.low for part in fine))
+        depths, size = [0.0], max(thinnest, domain.cell[2] / 1000) / SOIL_GRADING
+        while depths[-1] < depth * (1 - 1e-9):
+            size = min(size * SOIL_GRADING, float(_wanted_size(np.array(-depths[-1]), fine, GRADING)))
+            depths.append(depths[-1] + size)
+            _check_count(len(depths))
+        if not self.has_floor:
+            return np.array(depths)
+        # The floor must lie on a node. Dropping a cell and stretching the rest keeps the time step.
+        if len(depths) > 2 and depths[-1] > depth * (1 + 1e-9):
+            depths.pop()
+        return np.array(depths) * (depth / depths[-1])
+
+
+def _round_step(limit: float) -> float:
+    """The step just under `limit` that divides the smallest possible power of ten."""
+    periods = (float(f"1e{power}") for power in count(math.floor(math.log10(limit))))
+    steps = (period / math.ceil(period / limit) for period in periods)
+    return next(step for step in steps if step >= (1 - ROUNDING) * limit)
+
+
+def _with_layers(
+    nodes: np.ndarray, below: tuple[float, float] | None, above: tuple[float, float], cells: int | None
+) -> Axis:
+    """Add a layer at each end that has a (reach in m, growth)."""
+    first, last = nodes[1] - nodes[0], nodes[-1] - nodes[-2]
+    low = _layer(below[0] / first, below[1], cells) if below else Layer()
+    high = _layer(above[0] / last, above[1], cells)
+    before, after = np.arange(-low.cells, 0) * first, np.arange(1, high.cells + 1) * last
+    return Axis(np.r_[nodes[0] + before, nodes, nodes[-1] + after], low, high)
+
+
+def _layer(reach: float, growth: float, cells: int | None) -> Layer:
+    """A layer that acts `reach` cells deep at rest. Given its cells, it grows as gently as that allows."""
+
+    def cells_needed(growth: np.ndarray) -> np.ndarray:
+        return np.arcsinh(2 * np.sinh(np.log(growth) / 2) * reach) / np.log(growth)
+
+    if cells is None:
+        return Layer(math.ceil(cells_needed(np.array(growth))), growth)
+    growths = np.arange(round(100 * STEEPEST_GROWTH), 104, -1) / 100
+    return Layer(cells, float(growths[cells_needed(growths) <= cells].min(initial=STEEPEST_GROWTH)))

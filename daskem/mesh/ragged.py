@@ -1,0 +1,50 @@
+"""Array idioms for lists of uneven length."""
+
+import numpy as np
+
+
+def expand(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every (n, value) with ``start[n] <= value < stop[n]``, in order."""
+    counts = np.maximum(stop - start, 0)
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, np.arange(len(owner)) + (start + counts - np.cumsum(counts))[owner]
+
+
+def offsets(owner: np.ndarray, count: int) -> np.ndarray:
+    """Where each of `count` owners' items start in a list sorted by owner, then where the last ends."""
+    return np.r_[0, np.cumsum(np.bincount(owner, minlength=count))]
+
+
+def changes(*keys: np.ndarray) -> np.ndarray:
+    """Whether each item differs from the one before it in any key."""
+    changed = np.ones(len(keys[0]), bool)
+    changed[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
+    return changed
+
+
+def fingerprint(*keys: np.ndarray) -> np.ndarray:
+    """A 64-bit hash of each tuple of 8-byte numbers, by the mixing steps of SplitMix64."""
+    state = np.zeros(1, np.uint64)
+    for key in keys:
+        state = (state ^ key.view(np.uint64)) + np.uint64(0x9E3779B97F4A7C15)
+        state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        state ^= state >> np.uint64(31)
+    return state
+
+
+def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The index of one item of each kind, and each item's kind. Kinds are numbered in order of key."""
+    fresh = np.flatnonzero(changes(keys))
+    _, first, kind = np.unique(keys[fresh], return_index=True, return_inverse=True)
+    return fresh[first], np.repeat(kind, np.diff(fresh, append=len(keys)))
+
+
+def sorted_stops(owner: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct (owner, at) in order, and where each given pair stands among them."""
+    order = np.lexsort((at, owner))
+    owner, at = owner[order], at[order]
+    fresh = changes(owner, at)
+    index = np.empty_like(order)
+    index[order] = np.cumsum(fresh) - 1
+    return owner[fresh], at[fresh], index

@@ -1,0 +1,66 @@
+"""Stacks: the materials from bottom to top over one point of the map."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from daskem.mesh.pieces import Spans
+from daskem.mesh.ragged import changes, expand, sorted_stops
+from daskem.mesh.scene import Strata
+from daskem.mesh.solids import Solids
+
+GRAIN = 2.0**-20
+"""Shares of a cell are rounded to this, so that rounding errors leave no slivers."""
+
+
+class Stacks(NamedTuple):
+    """The slabs of all that is not air, sorted by stack and then by height."""
+
+    total: int
+    stack: np.ndarray
+    material: np.ndarray
+    bottom: np.ndarray
+    top: np.ndarray
+
+    def means(self, values: np.ndarray, spans: Spans) -> np.ndarray:
+        """Means over (stack, property, span) of `values` over (property, material). Air counts as zero."""
+        slab, span = expand(*spans.met_by(self.bottom, self.top))
+        low, size = spans.low[span], (spans.high - spans.low)[span]
+        start, stop = (
+            np.rint(np.clip((z[slab] - low) / size, 0, 1) / GRAIN) * GRAIN for z in (self.bottom, self.top)
+        )
+        count = len(spans.low)
+        place, material, share = self.stack[slab] * count + span, self.material[slab], stop - start
+        means = np.empty((self.total, len(values), count))
+        for n, value in enumerate(values):
+            means[:, n] = np.bincount(place, share * value[material], self.total * count).reshape(-1, count)
+        return means
+
+    def material_at(self, z: np.ndarray) -> np.ndarray:
+        """The material over (stack, z), for rising z."""
+        slab, level = expand(np.searchsorted(z, self.bottom), np.searchsorted(z, self.top))
+        material = np.zeros((self.total, len(z)), np.intp)
+        material[self.stack[slab], level] = self.material[slab]
+        return material
+
+
+def paint(ground: np.ndarray, strata: Strata, stack: np.ndarray, solids: Solids) -> Stacks:
+    """Stacks with the given ground heights, where each of `solids` stands in its `stack`, later ones on top."""
+    count, layers = len(ground), len(strata.depth)
+    tops = ground[:, None] - strata.depth
+    bottoms = np.c_[tops[:, 1:], np.full(count, -np.inf)]
+    bottom = np.r_[bottoms.ravel(), solids.bottom + solids.bottom_follows * ground[stack]]
+    top = np.r_[tops.ravel(), solids.top + solids.top_follows * ground[stack]]
+    material = np.r_[np.tile(strata.material, count), solids.material, 0]
+    stack = np.r_[np.repeat(np.arange(count), layers), stack]
+
+    stack_of, levels, index = sorted_stops(np.r_[stack, stack], np.r_[bottom, top])
+    coat, slab = expand(index[: len(stack)], index[len(stack) :])
+    last_coat = np.full(len(levels), -1)
+    np.maximum.at(last_coat, slab, coat)
+    material = material[last_coat]
+
+    fresh = changes(stack_of, material)
+    stack_of, material, levels = stack_of[fresh], material[fresh], levels[fresh]
+    filled = np.flatnonzero(material)
+    return Stacks(count, stack_of[filled], material[filled], levels[filled], levels[filled + 1])
