@@ -99,11 +99,11 @@ class WebHdfs(Backend):
         return self._transfer("OPEN", "get", path, None, offset=start, length=length)
 
     def put(self, path: str, data: Bytes) -> None:
-        self._transfer("CREATE", "put", path, bytes(data), overwrite="true")
+        self._create(path, bytes(data), memoryview(data).nbytes)
 
     def upload(self, path: str, source: Path) -> None:
         with source.open("rb") as reader:
-            self._transfer("CREATE", "put", path, reader, overwrite="true")
+            self._create(path, reader, source.stat().st_size)
 
     def replace(self, source: str, target: str) -> None:
         reply = self.filesystem._call("RENAME", "put", source, destination=target, renameoptions="OVERWRITE")
@@ -111,6 +111,12 @@ class WebHdfs(Backend):
             raise StoreError(
                 f"The WebHDFS gateway would not replace {target}. Use the NameNode's own address, or hdfs://."
             )
+
+    def _create(self, path: str, body: object, size: int) -> None:
+        self._transfer("CREATE", "put", path, body, overwrite="true")
+        # A DataNode answers "201 Created" even when it could not store the data.
+        if (kept := self.info(path)["size"]) != size:
+            raise OSError(f"it kept {kept} of {size} bytes, as it does when its disks or quota are full")
 
     def _transfer(self, operation: str, method: str, path: str, body: object, **parameters: object) -> bytes:
         reply = self.filesystem._call(operation, method, path, redirect=False, **parameters)
@@ -122,7 +128,7 @@ class WebHdfs(Backend):
                 headers={"content-type": "application/octet-stream"},
             )
         if not reply.ok:
-            raise OSError(f"a DataNode answered {reply.status_code}: {reply.text[:300]}")
+            raise OSError(f"a DataNode answered {reply.status_code}: {reply.text}")
         return reply.content
 
 

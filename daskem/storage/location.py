@@ -1,5 +1,6 @@
 """A file or folder on any store, with operations that are atomic, patient and discreet."""
 
+import itertools
 import os
 import re
 import secrets
@@ -147,9 +148,12 @@ class Location:
             return partial
 
         def rename(backend: Backend, path: str) -> None:
+            is_first = next(renames) == 0
             try:
                 backend.replace(partial, path)
             except FileNotFoundError:
+                if is_first:
+                    raise
                 backend.info(path)  # an earlier attempt went through, though its answer was lost
 
         def prepare(backend: Backend, path: str) -> bool:
@@ -157,6 +161,7 @@ class Location:
                 backend.make_folder(path.rpartition("/")[0] or "/")
             return backend.puts_whole
 
+        renames = itertools.count()
         try:
             if self._do("write", prepare):
                 self._do("write", put, size)
@@ -186,7 +191,8 @@ class Location:
         raise failure
 
     def _explain(self, error: Exception) -> str:
-        cause = scrub(str(error), self.url, self.options).partition("\n")[0][:400] or type(error).__name__
+        # Java's stack traces follow the first line, with the line break as it is or escaped.
+        cause = re.split(r"\n|\\n\\t", scrub(str(error), self.url, self.options))[0] or type(error).__name__
         if retries.is_full(error):
             return f"the disk or the quota is full ({cause}). Free some space and try again."
         if self.is_local or retries.is_lasting(error):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from zarr.abc.store import ByteRequest, OffsetByteRequest, RangeByteRequest, Store
 from zarr.core.buffer import Buffer, BufferPrototype, default_buffer_prototype
 
-from daskem.errors import StoreError
+from daskem.errors import DamagedStoreError
 
 if TYPE_CHECKING:
     from daskem.storage.location import Location
@@ -43,7 +43,7 @@ class ZarrStore(Store):
             data = (self.location / key).read(*_bounds(byte_range))
         except FileNotFoundError:
             if self._must_exist(key):
-                raise StoreError(f"{self.location} is damaged: the chunk {key} is missing.") from None
+                raise DamagedStoreError(f"{self.location} is damaged: the chunk {key} is missing.") from None
             return None
         return (prototype or default_buffer_prototype()).buffer.from_bytes(data)
 

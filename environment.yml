@@ -1,0 +1,41 @@
+# In a clone: conda env create -f environment.yml
+name: daskem
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11
+  - bokeh>=3.1
+  - dask>=2025.5
+  - fsspec>=2025.5
+  - matplotlib-base>=3.9
+  - numba>=0.61
+  - numpy>=2.1
+  - pint>=0.24
+  - psutil>=6
+  - pyarrow>=17
+  - pydantic>=2.9
+  - rich>=13
+  - scipy>=1.14
+  - shapely>=2.1
+  - threadpoolctl>=3.5
+  - tomli-w>=1.1
+  - typer>=0.16
+  - xarray>=2025.7
+  - zarr>=3.1
+  # Optional features, tests and linters
+  - h5netcdf>=1.6
+  - h5py>=3.12
+  - hypothesis>=6.120
+  - mypy>=1.15
+  - pyogrio>=0.10
+  - pyproj>=3.7
+  - pytest-timeout>=2.3
+  - pytest>=8
+  - rasterio>=1.4
+  - requests>=2.32
+  - ruff>=0.12
+  - openjdk>=17,<18  # runs the tests' HDFS
+  - pip
+  - pip:
+      - hdfs-native>=0.14
+      - -e .

@@ -1,0 +1,81 @@
+"""Stores for tests. HDFS is started here, unless the environment names a folder on a cluster:
+
+DASKEM_TEST_HDFS=hdfs://namenode:8020/tmp  DASKEM_TEST_WEBHDFS=webhdfs://user@namenode:9870/tmp
+"""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+
+import pytest
+
+from daskem.storage import Location
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=3, help="how many times to kill a run at a random moment")
+
+
+def unavailable(reason):
+    if os.environ.get("CI") == "true":
+        pytest.fail(f"{reason}, and CI may not skip the HDFS tests")
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def hdfs_servers(tmp_path_factory):
+    from tests.hdfs import Hdfs
+
+    if not shutil.which("java"):
+        unavailable("HDFS needs Java, which is not installed")
+    try:
+        servers = Hdfs(tmp_path_factory.mktemp("hdfs"))
+    except (FileNotFoundError, subprocess.CalledProcessError) as error:
+        unavailable(f"Hadoop's jars could not be fetched with pip and apt-get ({error})")
+    with servers:
+        yield servers
+
+
+@pytest.fixture
+def hdfs(hdfs_servers):
+    """Our own HDFS, for tests that break it. It is mended afterwards."""
+    yield hdfs_servers
+    hdfs_servers.heal()
+
+
+@pytest.fixture
+def new_url(request, tmp_path):
+    """Makes the URL of a folder that does not exist yet, on "local", "memory", "hdfs" or "webhdfs"."""
+    borrowed = []
+
+    def make(kind):
+        name = f"daskem-{secrets.token_hex(4)}"
+        if kind == "local":
+            return str(tmp_path / name)
+        if kind == "memory":
+            return f"memory://{name}"
+        if base := os.environ.get(f"DASKEM_TEST_{kind.upper()}"):
+            borrowed.append(Location(base) / name)
+            return borrowed[-1].url
+        servers = request.getfixturevalue("hdfs_servers")
+        return f"{servers.url if kind == 'hdfs' else servers.web_url}/{name}"
+
+    yield make
+    for folder in borrowed:
+        folder.remove()
+
+
+@pytest.fixture(params=["local", "hdfs", "webhdfs"])
+def store_url(request, new_url):
+    """Runs a test on each kind of store."""
+    return new_url(request.param)
+
+
+@pytest.fixture
+def dead_address():
+    """A loopback ``host:port`` that refuses connections: the port is ours, and we do not listen."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield "{}:{}".format(*reserved.getsockname())
