@@ -4,8 +4,9 @@ import itertools
 import os
 import re
 import secrets
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -113,6 +114,24 @@ class Location:
         """As `write`, with the contents of a local file of any size."""
         self._publish(lambda backend, path: backend.upload(path, source), source.stat().st_size)
 
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """A local path for a library to write to. It becomes this file if the block ends without an error."""
+        parent = Path(self.url).parent if self.is_local else Path(tempfile.gettempdir())
+        partial = parent / _partial_name()
+        try:
+            parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            if self.is_local:
+                partial.replace(self.url)
+            else:
+                self.upload(partial)
+        except OSError as error:
+            raise StoreError(f"Cannot write {self}: {self._explain(error)}") from None
+        finally:
+            with suppress(OSError):
+                partial.unlink()
+
     def remove(self) -> None:
         """Delete the file, or the folder and all in it, if it is there."""
         with suppress(FileNotFoundError):
@@ -138,7 +157,7 @@ class Location:
 
     def _publish(self, put: Callable[[Backend, str], None], size: int) -> None:
         def stage(backend: Backend, path: str) -> str:
-            partial = f"{path.rpartition('/')[0]}/.{secrets.token_hex(8)}.partial"
+            partial = f"{path.rpartition('/')[0]}/{_partial_name()}"
             try:
                 put(backend, partial)
             except BaseException:
@@ -198,6 +217,10 @@ class Location:
         if self.is_local or retries.is_lasting(error):
             return f"{cause}. Check the path, its permissions and the storage options."
         return f"the store is unreachable ({cause}). Check its address and that it is running."
+
+
+def _partial_name() -> str:
+    return f".{secrets.token_hex(8)}.partial"
 
 
 def _normalise(url: str) -> str:
