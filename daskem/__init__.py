@@ -1,1 +1,38 @@
 """Lightning fields over cities, and interactive linear algebra, on Dask."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from daskem.api import resume, run
+    from daskem.errors import DaskemError
+    from daskem.options import RunOptions
+    from daskem.planning import plan
+    from daskem.results import open_results
+    from daskem.scenario import Scenario
+
+__all__ = ["DaskemError", "RunOptions", "Scenario", "open_results", "plan", "resume", "run"]
+
+# Names load on first use, so that a command pays only for the libraries it needs.
+_HOMES = {
+    "DaskemError": "errors",
+    "RunOptions": "options",
+    "Scenario": "scenario",
+    "open_results": "results",
+    "plan": "planning",
+    "resume": "api",
+    "run": "api",
+}
+_PUBLIC_MODULES = ("analytic", "export", "linalg", "plot", "scenario")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PUBLIC_MODULES:
+        return import_module(f"daskem.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"daskem.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'daskem' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PUBLIC_MODULES]

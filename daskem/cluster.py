@@ -1,10 +1,20 @@
 """Finding or starting the Dask cluster that the solver and the linear algebra share."""
 
 import logging
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 from distributed import Client, LocalCluster
 
+from daskem.errors import RunError
+from daskem.storage.credentials import public_url
+
 log = logging.getLogger("daskem")
+
+CONNECT_SECONDS = 20
 
 
 def current_client() -> Client | None:
@@ -15,18 +25,50 @@ def current_client() -> Client | None:
         return None
 
 
-def start_local(workers: int | None, threads: int, *, set_as_default: bool = True) -> Client:
+def start_local(workers: int | None, threads: int, *, set_as_default: bool = True, **settings: Any) -> Client:
     """Start a cluster on loopback, with that many worker processes or, for None, a worker in this process.
 
-    `Client.shutdown` stops it.
+    `settings` go to `LocalCluster`. `Client.shutdown` stops it.
     """
     cluster = LocalCluster(
         n_workers=workers or 1,
         threads_per_worker=threads,
         processes=workers is not None,
         host="127.0.0.1",
+        protocol="tcp://",
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
+        **settings,
     )
     log.info("Dask dashboard: %s", cluster.dashboard_link)
-    return Client(cluster, set_as_default=set_as_default)
+    client = Client(cluster, set_as_default=set_as_default)
+    if workers is not None:
+        client.run(_ignore_interrupts)
+    return client
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches the whole process group, but it is for the client to decide what stops."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+@contextmanager
+def connected(scheduler: Any) -> Iterator[Client]:
+    """A client for a scheduler's address or file, a cluster object, or a client, which is left open."""
+    if isinstance(scheduler, Client):
+        yield scheduler
+        return
+    is_path = isinstance(scheduler, Path) or (isinstance(scheduler, str) and ":" not in scheduler[2:])
+    if is_path and not Path(scheduler).is_file():
+        raise RunError(
+            f"There is no scheduler file {scheduler}. Give one, or an address such as tcp://head:8786."
+        )
+    target = {"scheduler_file": str(scheduler)} if is_path else {"address": scheduler}
+    try:
+        client = Client(**target, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError):
+        raise RunError(
+            f"Cannot reach a Dask scheduler at {public_url(str(scheduler))}. Check the address and that it is running."
+        ) from None
+    with client:
+        yield client

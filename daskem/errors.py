@@ -25,6 +25,10 @@ class StoreError(DaskemError):
     """A store is unreachable, in use, damaged or not what it should be."""
 
 
+class DamagedStoreError(StoreError):
+    """Something that was written to a store is now missing, short or corrupt."""
+
+
 class RunError(DaskemError):
     """A run cannot start or go on."""
 

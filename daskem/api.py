@@ -1,0 +1,48 @@
+"""Running a scenario from Python."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from daskem.options import RunOptions
+from daskem.running.launch import resume_run, start_run
+from daskem.scenario import Scenario
+from daskem.storage import Location
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+
+def run(scenario: Scenario, url: str | os.PathLike[str], **options: Any) -> "DataTree":
+    """Run a scenario into a Zarr store at a path or an fsspec URL, and open the results.
+
+    It uses the current Dask client if there is one, and otherwise starts a cluster on this machine for the
+    length of the run. `options` are those of `daskem.RunOptions`.
+    """
+    chosen = RunOptions(**options)
+    location = Location(url, chosen.storage_options)
+    start_run(scenario, location, chosen)
+    return _open(location)
+
+
+def resume(
+    url: str | os.PathLike[str],
+    scenario: Scenario | None = None,
+    *,
+    duration: float | str | None = None,
+    **options: Any,
+) -> "DataTree":
+    """Continue a run from its newest sound checkpoint, on any workers, and open the results.
+
+    A longer `duration`, in s or with a unit, extends it. So does a `scenario` that differs only in that.
+    """
+    chosen = RunOptions(**options)
+    location = Location(url, chosen.storage_options)
+    resume_run(location, scenario, duration, chosen)
+    return _open(location)
+
+
+def _open(location: Location) -> "DataTree":
+    # xarray is slow to import, and the first step need not wait for it.
+    from daskem.results import open_results
+
+    return open_results(location)

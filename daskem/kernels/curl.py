@@ -1,0 +1,143 @@
+"""Half a Yee step for one column, through its materials and absorbing layers.
+
+With H scaled by Z0, and differences taken forwards for H and backwards for E, both halves have one form.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskem.kernels.formulas import Value, add_curl, layer_memory, lossy_update, pole_memory
+from daskem.kernels.layout import ELECTRIC, LANES, Tables
+from daskem.kernels.simd import fma, inline, load, spread, store
+
+
+class Stencil(NamedTuple):
+    """Where one half-step of one column finds its words."""
+
+    half: int
+    updated: int
+    own: int
+    beside_x: int
+    beside_y: int
+    x_memory: int
+    y_memory: int
+    z_memory: int
+    rows: int
+    top: int
+    pole_memory: int
+    pole_top: int
+
+
+@inline
+def stretch(words: np.ndarray, at: int, difference: Value, a: Value, b: Value) -> Value:
+    psi = layer_memory(load(words, at), difference, a, b)
+    store(words, at, psi)
+    return difference + psi
+
+
+@inline
+def through_material(
+    words: np.ndarray,
+    rows: np.ndarray,
+    rates: np.ndarray,
+    s: Stencil,
+    axis: int,
+    k: int,
+    field: Value,
+    curl: Value,
+) -> Value:
+    gain = load(rows, s.rows + axis * s.top + k)
+    if s.half != ELECTRIC:
+        return fma(gain, curl, field)
+    if k < s.pole_top:
+        for pole in range(len(rates)):
+            row = (3 * pole + axis) * s.pole_top + k
+            current, weight = load(words, s.pole_memory + row), load(rows, s.rows + 6 * s.top + row)
+            store(words, s.pole_memory + row, pole_memory(current, field, weight, spread(words, rates[pole])))
+            curl = curl + current
+    return lossy_update(field, curl, gain, load(rows, s.rows + (3 + axis) * s.top + k))
+
+
+@inline
+def update_span(
+    words: np.ndarray, tables: Tables, s: Stencil, i: int, j: int, k0: int, k1: int, meets: tuple[Any, ...]
+) -> None:
+    """Update levels k0 to k1. `meets` says whether they lie in the x, y and z layers, and in material."""
+    in_x, in_y, in_z, in_material = meets
+    n, half = tables.height, s.half
+    x_row, y_row, z_rows = tables.along_x[i, half], tables.along_y[j, half], 3 * half * n
+    dx, ax, bx = spread(words, x_row[0]), spread(words, x_row[1]), spread(words, x_row[2])
+    dy, ay, by = spread(words, y_row[0]), spread(words, y_row[1]), spread(words, y_row[2])
+    vertical = s.own + (-1 if half == ELECTRIC else 1)
+    z_levels = n - tables.high_layer_start + tables.low_layer_end
+    z_memory = s.z_memory + 2 * half * z_levels - (n - z_levels if k0 >= tables.high_layer_start else 0)
+    for k in range(k0, k1, LANES):
+        x, y, z = load(words, s.own + k), load(words, s.own + n + k), load(words, s.own + 2 * n + k)
+        z_over_x, y_over_x = load(words, s.beside_x + 2 * n + k) - z, y - load(words, s.beside_x + n + k)
+        x_over_y, z_over_y = load(words, s.beside_y + k) - x, z - load(words, s.beside_y + 2 * n + k)
+        y_over_z, x_over_z = load(words, vertical + n + k) - y, x - load(words, vertical + k)
+        if in_x:
+            z_over_x = stretch(words, s.x_memory + k, z_over_x, ax, bx)
+            y_over_x = stretch(words, s.x_memory + n + k, y_over_x, ax, bx)
+        if in_y:
+            x_over_y = stretch(words, s.y_memory + k, x_over_y, ay, by)
+            z_over_y = stretch(words, s.y_memory + n + k, z_over_y, ay, by)
+        if in_z:
+            az, bz = load(tables.along_z, z_rows + n + k), load(tables.along_z, z_rows + 2 * n + k)
+            y_over_z = stretch(words, z_memory + k, y_over_z, az, bz)
+            x_over_z = stretch(words, z_memory + z_levels + k, x_over_z, az, bz)
+        dz, at = load(tables.along_z, z_rows + k), s.updated + k
+        x, y, z = load(words, at), load(words, at + n), load(words, at + 2 * n)
+        if in_material:
+            rows, rates = tables.coefficients, tables.pole_rates
+            x = through_material(words, rows, rates, s, 0, k, x, fma(y_over_z, dz, z_over_y * dy))
+            y = through_material(words, rows, rates, s, 1, k, y, fma(z_over_x, dx, x_over_z * dz))
+            z = through_material(words, rows, rates, s, 2, k, z, fma(x_over_y, dy, y_over_x * dx))
+        else:
+            x = add_curl(x, y_over_z, dz, z_over_y, dy)
+            y = add_curl(y, z_over_x, dx, x_over_z, dz)
+            z = add_curl(z, x_over_y, dy, y_over_x, dx)
+        store(words, at, x)
+        store(words, at + n, y)
+        store(words, at + 2 * n, z)
+
+
+@inline
+def find_stencil(tables: Tables, half: int, i: int, j: int) -> Stencil:
+    n, column = tables.height, tables.columns[i, j]
+    electric = half == ELECTRIC
+    # At the block's edge a column is its own neighbour: there lies a wall, or halo that is thrown away.
+    near_i = max(i - 1, 0) if electric else min(i + 1, tables.columns.shape[0] - 1)
+    near_j = max(j - 1, 0) if electric else min(j + 1, tables.columns.shape[1] - 1)
+    other = 3 * n * (1 - half)
+    return Stencil(
+        half,
+        column.start + 3 * n * half,
+        column.start + other,
+        tables.columns[near_i, j].start + other,
+        tables.columns[i, near_j].start + other,
+        column.start + column.x_memory + 2 * n * half,
+        column.start + column.y_memory + 2 * n * half,
+        column.start + 6 * n,
+        column.e_rows if electric else column.h_rows,
+        column.e_top if electric else column.h_top,
+        column.start + column.pole_memory,
+        column.pole_top,
+    )
+
+
+@inline
+def update_half(words: np.ndarray, tables: Tables, half: int, i: int, j: int) -> None:
+    """Cut the column where what it meets changes. Constant flags give the common cases loops of their own."""
+    s, column = find_stencil(tables, half, i, j), tables.columns[i, j]
+    n, low, high = tables.height, tables.low_layer_end, tables.high_layer_start
+    in_x, in_y = column.x_memory != 0, column.y_memory != 0
+    k = 0
+    while k < (n if in_x or in_y else max(s.top, low)):
+        end = low if k < low else high if k < high else n
+        end = min(end, s.top) if k < s.top else end
+        update_span(words, tables, s, i, j, k, end, (in_x, in_y, k < low or k >= high, k < s.top))
+        k = end
+    update_span(words, tables, s, i, j, k, high, (False, False, False, False))
+    update_span(words, tables, s, i, j, max(k, high), n, (False, False, True, False))

@@ -1,0 +1,95 @@
+"""Work that only some columns have: sources, Mur walls, running peaks and captures for snapshots."""
+
+from typing import Any
+
+import numpy as np
+
+from daskem.kernels.formulas import Value, mix, squared_length
+from daskem.kernels.layout import LANES, Round, Tables
+from daskem.kernels.simd import inline, larger, load, spread, store
+
+
+@inline
+def inject(words: np.ndarray, source: Any, waves: np.ndarray, sample: int) -> None:
+    at = sample - source.delay
+    words[source.word] += source.amplitude * mix(
+        waves[source.wave, at], waves[source.wave, at - 1], source.fraction
+    )
+
+
+@inline
+def absorb_first_order(words: np.ndarray, wall: Any) -> None:
+    """Mur's ``W' = I + m (I' - W)`` for a wall node W and the node I inside it. Memory holds ``I - m W``."""
+    inner = words[wall.inner]
+    words[wall.word] = words[wall.memory] + wall.factor * inner
+    words[wall.memory] = inner - wall.factor * words[wall.word]
+
+
+@inline
+def absorb_second_order(words: np.ndarray, wall: Any, stencil: Any, step: int) -> None:
+    """Memory holds ``I - m W`` now and a step ago, then ``W + I`` at even and at odd steps.
+
+    Alternating keeps the old sum there for neighbours that have yet to take this step.
+    """
+    now, later, earlier = 2 + step % 2, 3 - step % 2, words[wall.memory + 1]
+    words[wall.memory + 1] = words[wall.memory]
+    if stencil.is_second_order:
+        total, bend = words[wall.memory + now], 0.0
+        for side in range(4):
+            bend += stencil.weights[side] * (words[stencil.neighbours[side] + now] - total)
+        words[wall.memory] = (1 - wall.factor) * (total + bend / 4) - earlier
+    absorb_first_order(words, wall)
+    words[wall.memory + later] = words[wall.word] + words[wall.inner]
+
+
+@inline
+def pair(words: np.ndarray, one: int, other: int, weight: Value) -> Value:
+    """The mean of two columns, between the given level and the next."""
+    below = load(words, one) + load(words, other)
+    return mix(below, load(words, one + 1) + load(words, other + 1), weight) * spread(words, 0.5)
+
+
+@inline
+def track_peak(words: np.ndarray, tables: Tables, peak: Any, i: int, j: int) -> None:
+    """Keep the largest squared magnitude at the cell's centre south-west of column (i, j).
+
+    The columns on that side have taken this step and not the next, in whatever order the sweep goes.
+    """
+    n, columns, west, south = tables.height, tables.columns, max(i - 1, 0), max(j - 1, 0)
+    sw, se = columns[west, south].start, columns[i, south].start
+    nw, ne = columns[west, j].start, columns[i, j].start
+    whole, half = spread(words, peak.whole_weight), spread(words, peak.half_weight)
+    if peak.field == 0:
+        x = pair(words, sw + peak.whole, nw + peak.whole, whole)
+        y = pair(words, sw + n + peak.whole, se + n + peak.whole, whole)
+        k = 2 * n + peak.half
+        z = (pair(words, sw + k, se + k, half) + pair(words, nw + k, ne + k, half)) * spread(words, 0.5)
+    else:
+        x = pair(words, sw + 3 * n + peak.half, se + 3 * n + peak.half, half)
+        y = pair(words, sw + 4 * n + peak.half, nw + 4 * n + peak.half, half)
+        z = pair(words, sw + 5 * n + peak.whole, sw + 5 * n + peak.whole, whole)
+    if peak.field == 2:
+        x = change(words, peak.memory + LANES, x)
+        y = change(words, peak.memory + 2 * LANES, y)
+        z = change(words, peak.memory + 3 * LANES, z)
+    store(words, peak.memory, larger(load(words, peak.memory), squared_length(x, y, z)))
+
+
+@inline
+def change(words: np.ndarray, memory: int, value: Value) -> Value:
+    previous = load(words, memory)
+    store(words, memory, value)
+    return value - previous
+
+
+@inline
+def capture(words: np.ndarray, tables: Tables, round_: Round, moment: int, i: int, j: int) -> None:
+    for index in range(round_.first_capture[moment], round_.first_capture[moment + 1]):
+        wanted = round_.captures[index]
+        box = wanted.box
+        if box[0] <= i < box[1] and box[2] <= j < box[3]:
+            levels = box[5] - box[4]
+            source = tables.columns[i, j].start + wanted.component * tables.height + box[4]
+            target = wanted.target + ((i - box[0]) * (box[3] - box[2]) + j - box[2]) * levels
+            for k in range(levels):
+                round_.frames[target + k] += wanted.weight * words[source + k]

@@ -1,0 +1,120 @@
+"""Explicit vectors for numba.
+
+Each operation rounds as written, with no remainder loop and no contraction left to the compiler. That is what
+gives the same bits on every path.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from daskem.kernels.layout import LANES
+
+INDEX = ir.IntType(32)
+
+# No reference counts and no exceptions: these functions only ever run inside the sweep.
+inline: Any = njit(
+    forceinline=True, _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
+)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: types.Float) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(Vector)
+class VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, LANES))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = signature.args[0]
+    data = context.make_array(array)(context, builder, args[0]).data
+    offset = context.cast(builder, args[1], signature.args[1], types.intp)
+    vector = context.get_value_type(Vector(array.dtype))
+    return builder.bitcast(builder.gep(data, [offset], inbounds=True), vector.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """`LANES` elements of a contiguous array, from a flat offset."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=4)
+
+    return Vector(array.dtype)(array, offset), build
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args), align=4)
+
+    return types.void(array, offset, vector), build
+
+
+@intrinsic
+def spread(_: Any, like: Any, scalar: Any) -> Any:
+    """A vector with the scalar in every lane, in the precision of an array."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        empty = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
+        first = builder.insert_element(empty, context.cast(builder, args[1], scalar, like.dtype), INDEX(0))
+        return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(INDEX, LANES), None))
+
+    return Vector(like.dtype)(like, scalar), build
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """``a * b + c``, rounded once, for vectors or scalars."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = args[0].type
+        suffix = f"v{LANES}f{a.dtype.bitwidth}" if isinstance(a, Vector) else f"f{a.bitwidth}"
+        prototype = ir.FunctionType(kind, [kind] * 3)
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, prototype, f"llvm.fma.{suffix}"), args
+        )
+
+    return (a(a, b, c), build) if a == b == c else None
+
+
+def _define(operation: Any, instruction: str) -> None:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return a(a, b), lambda context, builder, signature, args: getattr(builder, instruction)(*args)
+
+    @overload(operation, jit_options={"forceinline": True})
+    def on_vectors(a, b):  # type: ignore[no-untyped-def]  # numba compares annotations with the lambda's
+        return (lambda a, b: apply(a, b)) if isinstance(a, Vector) and a == b else None
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+
+
+@intrinsic
+def larger(_: Any, a: Any, b: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *args), *args)
+
+    return a(a, b), build
+
+
+@intrinsic
+def has_nan(_: Any, vector: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = builder.bitcast(builder.fcmp_unordered("uno", args[0], args[0]), ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", lanes, lanes.type(0))
+
+    return types.boolean(vector), build

@@ -1,0 +1,24 @@
+"""Opening a run's store."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import xarray as xr
+
+from daskem.running.result_store import ResultStore
+from daskem.storage import Location
+
+
+def open_results(
+    url: str | os.PathLike[str] | Location, storage_options: Mapping[str, Any] | None = None
+) -> xr.DataTree:
+    """A run's results as a lazy tree, with groups such as ``probes`` and ``snapshots/<name>``.
+
+    While a run is unfinished, what it has not yet written reads as NaN. In a complete run, a missing chunk is
+    an error.
+    """
+    location = Location(url, storage_options)
+    attributes = ResultStore(location).attributes()
+    store = location.zarr_store(read_only=True, strict=attributes["status"] == "complete")
+    return xr.open_datatree(store, engine="zarr", chunks={}, consolidated=True, zarr_format=3)  # type: ignore[arg-type]

@@ -1,0 +1,1 @@
+"""Runs on a Dask cluster: dividing the grid, stepping it, and keeping results and checkpoints."""

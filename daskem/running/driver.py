@@ -1,0 +1,147 @@
+"""The run loop: step, record, checkpoint, and go back to a checkpoint when something is lost."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+from distributed import Client
+
+from daskem.errors import RunError
+from daskem.options import RunOptions
+from daskem.running.checkpoint import Checkpoint, DamagedCheckpointError
+from daskem.running.crew import Crew
+from daskem.running.division import CELLS_PER_THREAD_SECOND, Division
+from daskem.running.interrupts import Interrupts
+from daskem.running.recorder import Recorder
+from daskem.running.result_store import ResultStore
+from daskem.running.stepping import save_blocks, step_in_memory, step_through_store
+from daskem.running.workspace import WorkerLostError
+from daskem.solver.model import Model
+from daskem.storage import Commit
+
+log = logging.getLogger("daskem")
+
+# A leg is the steps between two looks by the client. These bound its wall time, its outputs and its graph.
+LEG_SECONDS = 2.0
+LEG_OUTPUT_BYTES = 24_000_000
+LEG_BLOCK_ROUNDS = 128
+LOSSES_WITHOUT_PROGRESS = 5
+
+
+def drive(
+    model: Model,
+    store: ResultStore,
+    client: Client,
+    division: Division,
+    redivide: Callable[[], Division],
+    options: RunOptions,
+    report: Callable[[int], None],
+) -> float:
+    """Take a run from its newest sound checkpoint to its end. Returns the seconds spent stepping."""
+    losses: list[int] = []
+    with Interrupts() as interrupts:
+        while True:
+            attempt = Attempt(Crew(client, model, division), store, options, interrupts)
+            try:
+                return attempt.finish(report)
+            except DamagedCheckpointError as error:
+                log.warning("%s Going back to the one before.", error)
+                assert attempt.commit
+                store.commits.discard(attempt.commit)
+                problem: Exception = error
+            except WorkerLostError as error:
+                log.warning("%s Going back to step %d.", error, attempt.saved_step)
+                problem = error
+            interrupts.raise_if_any()
+            losses.append(attempt.saved_step)
+            if losses.count(losses[-1]) > LOSSES_WITHOUT_PROGRESS:
+                raise RunError(
+                    f"The run failed {losses.count(losses[-1])} times after step {losses[-1]}: {problem} "
+                    "Look at the workers' logs and memory limits, then resume."
+                )
+            division = redivide()
+
+
+class Attempt:
+    """One go at finishing a run, on one set of workers."""
+
+    def __init__(self, crew: Crew, store: ResultStore, options: RunOptions, interrupts: Interrupts) -> None:
+        self.crew, self.store, self.interrupts = crew, store, interrupts
+        self.model, self.division = crew.model, crew.division
+        self.commit: Commit | None = next(iter(store.commits.newest_first()), None)
+        self.step = self.saved_step
+        self.seconds: float = self.commit.body["stepping_seconds"] if self.commit else 0.0
+        self.checkpoint_seconds = options.checkpoint_seconds
+        threads = min(self.division.resources.workers, len(crew.blocks)) * self.division.resources.threads
+        self.steps_per_second = CELLS_PER_THREAD_SECOND * threads / self.model.grid.cells / 2
+
+    @property
+    def saved_step(self) -> int:
+        return self.commit.step if self.commit else 0
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        return Checkpoint.of(self.commit) if self.commit else None
+
+    def finish(self, report: Callable[[int], None]) -> float:
+        with closing(Recorder(self.crew, self.store.location)) as recorder, self.crew:
+            self.crew.prepare(self.store.handshake, self.checkpoint)
+            self.interrupts.raise_if_any()
+            report(self.step)
+            saved_at = time.monotonic()
+            began = saved_at - self.seconds
+            while self.step < self.model.steps:
+                written = self._take_leg(recorder)
+                self.seconds = time.monotonic() - began
+                report(self.step)
+                is_stopping = self.interrupts.received is not None
+                is_due = time.monotonic() - saved_at >= self.checkpoint_seconds
+                if written or is_due or is_stopping or self.step == self.model.steps:
+                    self._commit(written or self._save(), recorder)
+                    saved_at = time.monotonic()
+                if is_stopping and self.step < self.model.steps:
+                    self.interrupts.raise_if_any()
+        return self.seconds
+
+    def _take_leg(self, recorder: Recorder) -> Checkpoint | None:
+        """Returns the checkpoint that a streamed run writes as it goes."""
+        start, stop, began, written = self.step, self._leg_end(), time.monotonic(), None
+        if self.division.mode == "streamed":
+            written = self._new_checkpoint(stop)
+            outputs = step_through_store(self.crew, self.checkpoint, written)
+        else:
+            outputs = step_in_memory(self.crew, start, stop)
+        self.crew.wait(outputs)
+        self.step, self.steps_per_second = stop, (stop - start) / (time.monotonic() - began)
+        if self.store.lease.lost:
+            self.store.lease.check()
+        recorder.record(outputs, start, stop)
+        return written
+
+    def _leg_end(self) -> int:
+        per_round = self.division.steps_per_exchange
+        steps = math.ceil(self.steps_per_second * min(LEG_SECONDS, self.checkpoint_seconds))
+        if per_round:
+            rounds = 1 if self.division.mode == "streamed" else LEG_BLOCK_ROUNDS // len(self.crew.blocks)
+            steps = per_round * max(min(steps // per_round, rounds), 1)
+        stop = min(self.step + steps, self.model.steps)
+        return self.model.steps_within(LEG_OUTPUT_BYTES, self.step, stop)
+
+    def _new_checkpoint(self, step: int) -> Checkpoint:
+        return Checkpoint(step, self.store.commits.attempt(step), self.crew.blocks, self.division.halo)
+
+    def _save(self) -> Checkpoint:
+        checkpoint = self._new_checkpoint(self.step)
+        self.crew.wait(save_blocks(self.crew, checkpoint))
+        return checkpoint
+
+    def _commit(self, checkpoint: Checkpoint, recorder: Recorder) -> None:
+        # A resumed run starts after this step, so all that was recorded before it must be in the store.
+        recorder.flush()
+        self.store.lease.check()
+        body = {**checkpoint.manifest, "stepping_seconds": self.seconds}
+        self.commit = self.store.commits.commit(self.step, body, checkpoint.folder)
+        self.store.commits.prune()
+        self.store.update(checkpoint_step=self.step, stepping_seconds=self.seconds)

@@ -1,0 +1,110 @@
+"""A run's store as a whole: its root attributes, its inputs, and what may be replaced."""
+
+import json
+from importlib.metadata import version
+from typing import Any
+from zipfile import BadZipFile
+
+from daskem.errors import DamagedStoreError, StoreError
+from daskem.mesh.scene import Scene
+from daskem.running.result_layout import TOP_GROUPS, layout_files
+from daskem.solver.model import Model
+from daskem.storage import Commits, Lease, Location
+
+FORMAT = 1
+# Zarr readers pass over names that start with a dot.
+LEASE, SCENE, CHECKPOINTS, HANDSHAKE = ".lease", ".scene.npz", ".checkpoints", ".handshake"
+
+
+def _empty_root() -> dict[str, Any]:
+    listing = {"kind": "inline", "must_understand": False, "metadata": {}}
+    return {"zarr_format": 3, "node_type": "group", "attributes": {}, "consolidated_metadata": listing}
+
+
+class ResultStore:
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        self.commits = Commits(location / CHECKPOINTS)
+        self.lease = Lease(location / LEASE)
+        self.handshake = location / HANDSHAKE
+        self._root: dict[str, Any] = {}
+
+    def attributes(self) -> dict[str, Any]:
+        """The root attributes of what must be a run that this version can read."""
+        if (found := self._own_attributes()) is None or "scenario" not in found:
+            raise StoreError(
+                f'{self.location} holds no daskem run. Check the path, or start one with "daskem run".'
+            )
+        if found["format"] > FORMAT:
+            raise StoreError(
+                f"{self.location} has format {found['format']}, newer than {FORMAT}. Upgrade daskem."
+            )
+        return found
+
+    def scene(self) -> Scene | None:
+        """The stored geometry, or None if the run stopped before it was written."""
+        try:
+            return Scene.from_bytes((self.location / SCENE).read())
+        except (FileNotFoundError, ValueError, EOFError, BadZipFile) as error:
+            if isinstance(error, FileNotFoundError) and not self.commits.newest_first():
+                return None
+            raise DamagedStoreError(
+                f"{self.location} is damaged: cannot read {SCENE}. Run it again."
+            ) from None
+
+    def check_replaceable(self, overwrite: bool) -> None:
+        is_file = self.location.exists() and not self.location.is_folder()
+        if not is_file and not set(self.location.names()) - {LEASE}:
+            return
+        if is_file or self._own_attributes() is None:
+            raise StoreError(
+                f"{self.location} exists and daskem did not write it, so it is never replaced. Choose another path."
+            )
+        if not overwrite:
+            raise StoreError(
+                f'{self.location} already holds a run. Continue it with "daskem resume", choose another path, '
+                "or replace it with --overwrite (overwrite=True in Python)."
+            )
+
+    def clear(self) -> None:
+        """Delete an earlier run. Files that a user has put beside it stay."""
+        # First the root, so that a crash here leaves nothing to take for results or to resume.
+        self._root = _empty_root()
+        self.update(software="daskem", format=FORMAT, status="failed")
+        for name in {CHECKPOINTS, SCENE, *TOP_GROUPS}.intersection(self.location.names()):
+            (self.location / name).remove()
+
+    def begin(self, model: Model) -> None:
+        """Lay out the results, keeping those that are there. Safe to repeat after a crash."""
+        attributes = {
+            "software": "daskem",
+            "version": version("daskem"),
+            "format": FORMAT,
+            "status": "running",
+            "scenario": model.scenario.to_dict(),
+            "cells": model.grid.cells,
+            "steps": model.steps,
+            "dt": model.grid.dt,
+            "stepping_seconds": 0.0,
+        }
+        self._root = _empty_root()
+        self.update(**attributes)
+        (self.location / SCENE).write(model.scene.to_bytes())
+        files = layout_files(model)
+        self._root = json.loads(files.pop("zarr.json"))
+        for path, content in files.items():
+            (self.location / path).write(content)
+        self.update(**attributes)
+
+    def update(self, **attributes: Any) -> None:
+        """Change root attributes. They share one file with the consolidated metadata, which so never goes stale."""
+        self.lease.check()
+        self._root["attributes"] |= attributes
+        (self.location / "zarr.json").write(json.dumps(self._root).encode())
+
+    def _own_attributes(self) -> dict[str, Any] | None:
+        try:
+            found = json.loads((self.location / "zarr.json").read())["attributes"]
+            return found if found["software"] == "daskem" else None
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return None

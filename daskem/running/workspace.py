@@ -1,0 +1,127 @@
+"""The workers' side of a run: the tasks, and what they keep between graphs."""
+
+import threading
+from dataclasses import dataclass, replace
+from weakref import WeakValueDictionary
+
+from distributed import get_worker
+
+from daskem.errors import RunError, StoreError
+from daskem.running.checkpoint import Checkpoint
+from daskem.running.chunk import Chunk
+from daskem.running.division import Division
+from daskem.solver.block import BlockSolver
+from daskem.solver.model import Model
+from daskem.solver.outputs import Outputs
+from daskem.storage import Location
+
+_WORKSPACES: "WeakValueDictionary[tuple[str, str], Workspace]" = WeakValueDictionary()
+
+
+class WorkerLostError(RunError):
+    """A worker went away, and its blocks with it."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    run: str
+    """Names this attempt, so that what is left of an earlier one cannot be taken for it."""
+    model: Model
+    division: Division
+    handshake: Location
+    checkpoint: Checkpoint | None
+
+
+class Workspace:
+    """One worker's blocks.
+
+    It lives as a Dask actor, which is never spilled or moved and goes when its client does. Blocks wait here
+    between graphs, so that no graph depends on the last and the scheduler forgets each in turn.
+    """
+
+    def __init__(self, assignment: Assignment, worker: int) -> None:
+        self.model, self.division, self.checkpoint = (
+            assignment.model,
+            assignment.division,
+            assignment.checkpoint,
+        )
+        self.blocks = self.division.blocks
+        # A block's own threads fill the worker, so its blocks take turns.
+        self.turn = threading.Lock()
+        self.solvers: dict[int, BlockSolver] = {}
+        self.parked: dict[tuple[int, int], Chunk] = {}
+        _check_store(assignment.handshake, worker)
+        _WORKSPACES[assignment.run, self.division.resources.addresses[worker]] = self
+
+    def solver(self, block: int) -> BlockSolver:
+        division = self.division
+        return BlockSolver(self.model, self.blocks[block], division.halo, division.resources.threads)
+
+
+def _check_store(handshake: Location, worker: int) -> None:
+    if not (handshake / "client").exists():
+        raise StoreError(
+            f"A worker cannot see {handshake.url.rpartition('/.')[0] if handshake.is_local else 'the store'}. "
+            "Use a shared file system or a URL, such as hdfs://, that every worker reaches."
+        )
+    (handshake / str(worker)).write(b"")
+
+
+def _workspace(run: str) -> Workspace:
+    if (found := _WORKSPACES.get((run, get_worker().address))) is None:
+        raise WorkerLostError("A worker was restarted.")
+    return found
+
+
+def prepare(run: str, blocks: list[int]) -> None:
+    """Voxelise and load this worker's blocks, unless they are streamed, and get the kernels ready."""
+    space = _workspace(run)
+    BlockSolver.compile(space.model)
+    for block in blocks if space.division.mode == "memory" else ():
+        solver = space.solvers[block] = space.solver(block)
+        chunk = Chunk(solver.owned, len(space.model.grid.z.nodes), space.model.dtype)
+        if space.checkpoint:
+            chunk = replace(
+                chunk, pieces=(solver.gather(space.checkpoint.load(solver.owned)).crop(solver.owned),)
+            )
+        space.parked[block, space.checkpoint.step if space.checkpoint else 0] = chunk
+
+
+def take(run: str, block: int, step: int) -> Chunk:
+    if (chunk := _workspace(run).parked.pop((block, step), None)) is None:
+        raise WorkerLostError("A block was lost.")
+    return chunk
+
+
+def advance(chunk: Chunk, run: str, start: int, stop: int, block_id: tuple[int, ...]) -> Chunk:
+    """The function that `map_overlap` maps: it takes a block with its halo, and gives it back without."""
+    space = _workspace(run)
+    with space.turn:
+        solver = space.solvers[block_id[0] * space.division.counts[1] + block_id[1]]
+        state, outputs = solver.advance(lambda: chunk.pieces, start, stop)
+    return replace(chunk, region=state.region, pieces=(state,), outputs=chunk.outputs + outputs)
+
+
+def park(chunk: Chunk, run: str, block: int, step: int) -> Outputs:
+    _workspace(run).parked[block, step] = replace(chunk, outputs=Outputs())
+    return chunk.outputs
+
+
+def save(run: str, block: int, checkpoint: Checkpoint) -> None:
+    if (chunk := _workspace(run).parked.get((block, checkpoint.step))) is None:
+        raise WorkerLostError("A block was lost.")
+    checkpoint.save(block, *chunk.pieces)
+
+
+def stream(run: str, block: int, source: Checkpoint | None, target: Checkpoint) -> Outputs:
+    """Read a block and its halo from one checkpoint, and write the block, some steps on, to the next."""
+    space = _workspace(run)
+    with space.turn:
+        solver = space.solver(block)
+        start = source.step if source else 0
+        state, outputs = solver.advance(
+            lambda: source.load(solver.padded) if source else (), start, target.step
+        )
+        target.save(block, state)
+        del solver, state
+    return outputs

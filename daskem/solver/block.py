@@ -1,0 +1,143 @@
+"""Advancing one block by several steps, given its columns and its halo."""
+
+import weakref
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from daskem.errors import RunError
+from daskem.kernels.layout import Round
+from daskem.kernels.sweep import in_threads, sweep
+from daskem.mesh.grid import FIELDS, Region, is_half
+from daskem.solver.footprint import halo_for
+from daskem.solver.maps import Snapshots
+from daskem.solver.model import Model
+from daskem.solver.outputs import Outputs, Patch
+from daskem.solver.state import Piece
+from daskem.solver.tables import BlockTables
+
+CACHE_LINE = 64
+LONGEST_SWEEP = 512
+SAMPLES_PER_SWEEP = 4_000_000
+
+
+class NonFiniteError(RunError):
+    """The fields overflowed."""
+
+    step: int
+
+
+class BlockSolver:
+    """Steps the `owned` columns, at most `halo - 1` steps at a time unless they are the whole grid."""
+
+    def __init__(self, model: Model, owned: Region, halo: int, threads: int) -> None:
+        self.model, self.owned, self.threads = model, owned, threads
+        self.padded = owned.grown(halo).overlap(model.grid.columns)
+        built = BlockTables(model, owned, self.padded)
+        self.tables, self.probes, self.peaks, self.records = (
+            built.tables,
+            built.probes,
+            built.peaks,
+            built.records,
+        )
+        self.snapshots = Snapshots(model, owned, self.padded)
+        delays = np.r_[self.tables.e_sources["delay"], self.tables.h_sources["delay"]]
+        self.lead = int(delays.max(initial=0)) + 1
+        self._unused: list[np.ndarray] = []
+
+    def at_rest(self) -> Piece:
+        """The padded block with every field zero."""
+        state = self._allocate()
+        in_threads(self.threads, lambda share: np.array_split(state.words, self.threads)[share].fill(0))
+        return state
+
+    @classmethod
+    def compile(cls, model: Model) -> None:
+        """Load the kernels for a model's precision, compiling them if they are not cached."""
+        corner = cls(model, Region(0, 1, 0, 1), halo=1, threads=1)
+        corner._sweep(corner.at_rest().words, 0, 1, 1)
+
+    def advance(self, source: Callable[[], Iterable[Piece]], start: int, stop: int) -> tuple[Piece, Outputs]:
+        """Take steps start to stop from the pieces that `source` gives, which are left as they are.
+
+        At step 0, no pieces stand for fields at rest. Returns the owned columns and their outputs.
+        """
+        state, outputs = self.gather(source()), Outputs()
+        length = int(np.clip(SAMPLES_PER_SWEEP // (len(self.tables.taps) + 1), 8, LONGEST_SWEEP))
+        for step in range(start, stop, length):
+            found = self._sweep(state.words, step, min(step + length, stop), stop)
+            if found is None:
+                del state
+                raise self._find_overflow(self.gather(source()), start, stop)
+            outputs += found
+        if stop == self.model.steps:
+            outputs += Outputs(patches=self._peak_patches(state.words))
+        return state.crop(self.owned), outputs
+
+    def _allocate(self) -> Piece:
+        """Reuse the memory of a state that nobody holds any more: fresh pages cost as much as several steps."""
+        size = self.records.length * self.model.dtype.itemsize
+        memory = self._unused.pop() if self._unused else np.empty(size + CACHE_LINE, np.uint8)
+        aligned = memoryview(memory)[-memory.ctypes.data % CACHE_LINE :][:size]
+        words = np.frombuffer(aligned, self.model.dtype)
+        weakref.finalize(words, _give_back, weakref.ref(self), memory)
+        words[self.records.spare :] = 0
+        return Piece(self.padded, words, self.records.starts)
+
+    def gather(self, pieces: Iterable[Piece]) -> Piece:
+        """A padded block that holds a copy of the pieces."""
+        state = None
+        for piece in pieces:
+            state = state or self._allocate()
+            threads = self.threads if piece.nbytes > 4_000_000 else 1
+            in_threads(threads, lambda share: state.copy_from(piece, share, threads))  # noqa: B023
+        return state or self.at_rest()
+
+    def _active(self, start: int, stop: int, end: int) -> np.ndarray:
+        """For each step, the columns that can still reach the outputs by step `end`."""
+        reach = halo_for(end - np.arange(start, stop))[:, None]
+        needed = np.array(self.owned) + reach * np.array([-1, 1, -1, 1]) - np.array([0, 1, 0, 1])
+        return (needed - np.repeat(self.padded[::2], 2)).clip(0, np.repeat(self.padded.shape, 2))
+
+    def _sweep(self, words: np.ndarray, start: int, stop: int, end: int) -> Outputs | None:
+        """Take steps start to stop, on the way to `end`. None means that the fields overflowed."""
+        samples = np.zeros((stop - start + 1, len(self.tables.taps)), words.dtype)
+        captures = self.snapshots.due(start, stop)
+        waves = np.array(self.model.sources.waves(start - self.lead, stop), np.float64, order="C")
+        round_ = Round(
+            int(start), self._active(start, stop, end), waves, self.lead, samples, *captures.tables()
+        )
+        if not sweep(words, self.tables, round_, self.threads):
+            return None
+        samples[-1] = words[self.tables.taps]
+        return Outputs([self.probes.series(start, samples)], list(captures.patches(round_.frames)))
+
+    def _peak_patches(self, words: np.ndarray) -> list[Patch]:
+        return [patch for peak in self.peaks for patch in peak.patches(words, self.owned)]
+
+    def _find_overflow(self, state: Piece, start: int, stop: int) -> NonFiniteError:
+        """Go through the round again, a step at a time, to where the first value is not finite."""
+        step = next(n for n in range(start, stop) if self._sweep(state.words, n, n + 1, stop) is None)
+        grid, height = self.model.grid, self.records.height
+        for i, row in enumerate(state.runs(join=False), self.padded.i0):
+            if not np.isfinite(row).all():
+                fields = state.words[state.crop(self.padded._replace(i0=i, i1=i + 1)).field_words(height)[0]]
+                if len(found := np.argwhere(~np.isfinite(fields))):
+                    break
+        j, component, k = found[0]
+        index = zip(grid.axes, (i, j + self.padded.j0, k), strict=True)
+        place = [
+            line.positions(is_half(component, a)).take(n, mode="clip") for a, (line, n) in enumerate(index)
+        ]
+        error = NonFiniteError(
+            f"{FIELDS[component]} is not finite after step {step} (t = {(step + 1) * grid.dt:.4g} s), "
+            f"near x = {place[0]:g}, y = {place[1]:g}, z = {place[2]:g} m. "
+            'Check the materials and sources there; a very large current needs precision = "float64".'
+        )
+        error.step = step
+        return error
+
+
+def _give_back(solver: "weakref.ref[BlockSolver]", memory: np.ndarray) -> None:
+    if (alive := solver()) and not alive._unused:
+        alive._unused.append(memory)

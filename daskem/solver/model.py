@@ -1,0 +1,121 @@
+"""A scenario made ready for the workers."""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from daskem.mesh.grid import Grid, Region
+from daskem.mesh.media import Media
+from daskem.mesh.meshing import build_grid
+from daskem.mesh.readings import Readings, probe_readings
+from daskem.mesh.sampling import TIME_TOLERANCE, Lattice, cell_of, time_weights
+from daskem.mesh.scene import Scene, build_scene
+from daskem.mesh.sources import Sources
+from daskem.mesh.strike import strike_sources
+from daskem.mesh.voxelize import voxelize
+from daskem.scenario import Scenario
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    """One stored group of snapshots, or of peaks, which have no times."""
+
+    group: str
+    lattice: Lattice
+    fields: tuple[str, ...]
+    times: np.ndarray | None
+    """In s, rising."""
+
+    @property
+    def frame_values(self) -> int:
+        return len(self.fields) * math.prod(self.lattice.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Everything about a run but its fields. Its size goes with the scene and the outputs, not the grid."""
+
+    scenario: Scenario
+    scene: Scene
+    grid: Grid
+    sources: Sources
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.scenario.precision)
+
+    @property
+    def steps(self) -> int:
+        """Step n yields the samples at n dt, and the last of those is at or just after the duration."""
+        return math.ceil(self.scenario.duration / self.grid.dt - TIME_TOLERANCE) + 1
+
+    def media(self, region: Region) -> Media:
+        return voxelize(self.scene, self.grid, region)
+
+    @cached_property
+    def readings(self) -> list[Readings]:
+        groups = [probe_readings(self.scenario, self.scene, self.grid)]
+        return [group for group in groups if group.names]
+
+    @cached_property
+    def snapshots(self) -> list[Map]:
+        return [
+            Map(
+                f"snapshots/{wanted.name}",
+                self._lattice(wanted.plane, wanted.stride),
+                wanted.fields,
+                wanted.schedule(self.scenario.duration),
+            )
+            for wanted in self.scenario.snapshots
+        ]
+
+    @cached_property
+    def peaks(self) -> list[Map]:
+        maps = []
+        for wanted in self.scenario.peaks:
+            plane = wanted.plane
+            if plane and (axis := plane[0]) < 2:
+                # The kernel finds magnitudes on the vertical through a cell's centre.
+                plane = (
+                    axis,
+                    float(self.grid.axes[axis].centres[cell_of(self.grid, axis, np.array(plane[1]))]),
+                )
+            maps.append(Map(f"peaks/{wanted.name}", self._lattice(plane, wanted.stride), wanted.fields, None))
+        return maps
+
+    def frames_in(self, whole: Map, start: int, stop: int) -> range:
+        """The frames of a snapshot that steps start to stop yield."""
+        assert whole.times is not None
+        first, last = (
+            bisect_left(whole.times, n, key=lambda time: time_weights(time, self.grid.dt)[0])
+            for n in (start, stop)
+        )
+        return range(first, last)
+
+    def output_bytes(self, start: int, stop: int) -> int:
+        """The size of the series and snapshots of steps start to stop."""
+        series = sum(group.count for group in self.readings) * (stop - start)
+        frames = sum(whole.frame_values * len(self.frames_in(whole, start, stop)) for whole in self.snapshots)
+        return 8 * series + self.dtype.itemsize * frames
+
+    def steps_within(self, size: int, start: int, stop: int) -> int:
+        """The step, up to `stop`, by which the outputs from `start` on have just reached a size in bytes."""
+        return bisect_left(range(stop), size, start + 1, key=lambda end: self.output_bytes(start, end))
+
+    def surface_under(self, lattice: Lattice) -> np.ndarray | None:
+        """The ground's height at each level of a map, if it is flat."""
+        return None if self.scenario.ground.terrain else np.zeros(lattice.shape[2])
+
+    def _lattice(self, plane: tuple[int, float] | None, stride: int) -> Lattice:
+        x, y, z = self.scenario.domain.size
+        return Lattice.over(self.grid, [(-x / 2, x / 2), (-y / 2, y / 2), (-math.inf, z)], plane, stride)
+
+
+def build_model(scenario: Scenario, scene: Scene | None = None) -> Model:
+    """Mesh a scenario. A stored run brings its own scene, so that it needs none of the scenario's files."""
+    scene = scene or build_scene(scenario)
+    grid = build_grid(scenario, scene)
+    return Model(scenario, scene, grid, strike_sources(scenario, scene, grid))

@@ -1,0 +1,48 @@
+"""Stepping a model in this process, with no cluster or store."""
+
+import numpy as np
+
+from daskem.constants import Z0
+from daskem.running.recorder import series_of, series_totals
+from daskem.solver.block import BlockSolver
+
+
+def whole_grid(model, threads=1):
+    return BlockSolver(model, model.grid.columns, 1, threads)
+
+
+def fields_of(model, state):
+    """The Yee values in SI units, over (component, i, j, k)."""
+    values = state.words[state.field_words(len(model.grid.z.nodes))].astype(float)
+    return np.moveaxis(values, 2, 0) / np.repeat([1, Z0], 3)[:, None, None, None]
+
+
+def state_with(solver, fields):
+    """A state with the given Yee values in SI units, over (component, i, j, k)."""
+    state = solver.at_rest()
+    scaled = fields * np.repeat([1, Z0], 3)[:, None, None, None]
+    state.words[state.field_words(fields.shape[-1])] = np.moveaxis(scaled, 0, 2)
+    return state
+
+
+def series(model, initial=None, threads=1):
+    """A whole run's series, as {group: {variable: array over (time, probe)}}, with "time" in s."""
+    solver = whole_grid(model, threads)
+    pieces = [] if initial is None else [state_with(solver, initial)]
+    _, outputs = solver.advance(lambda: pieces, 0, model.steps)
+    totals = series_totals(model, [series_of(outputs)])
+    found = {"time": np.arange(model.steps) * model.grid.dt}
+    for group in model.readings:
+        values, totals = np.split(totals, [group.count], axis=1)
+        found[group.group] = dict(zip(group.units, np.split(values, len(group.units), axis=1), strict=True))
+    return found
+
+
+def assert_same_bits(results, expected):
+    assert results.groups == expected.groups
+    for group in expected.groups:
+        for name, variable in expected[group].variables.items():
+            assert not variable.isnull().any(), f"{group}/{name}"
+            np.testing.assert_array_equal(
+                results[group][name].values, variable.values, f"{group}/{name}", strict=True
+            )
