@@ -14,6 +14,7 @@ dependencies:
   - psutil>=6
   - pyarrow>=17
   - pydantic>=2.9
+  - pyproj>=3.7
   - rich>=13
   - scipy>=1.14
   - shapely>=2.1
@@ -28,7 +29,6 @@ dependencies:
   - hypothesis>=6.120
   - mypy>=1.15
   - pyogrio>=0.10
-  - pyproj>=3.7
   - pytest-timeout>=2.3
   - pytest>=8
   - rasterio>=1.4

@@ -10,7 +10,7 @@ import numpy as np
 from daskem.constants import C0, EPS0
 from daskem.errors import ScenarioError
 from daskem.mesh.grid import Axis, Grid, Layer
-from daskem.mesh.scene import Scene
+from daskem.mesh.scene import Scene, has_distant_strike
 from daskem.scenario import Domain, Scenario
 from daskem.scenario.domain import MOST_CELLS_ON_AN_AXIS
 
@@ -21,6 +21,8 @@ ROUNDING = 0.015
 GRADING, SOIL_GRADING = 1.2, 1.5
 """The ratio of neighbouring cells around a refined region, and down into the soil."""
 TOP_GROWTH, SIDE_GROWTH, STEEPEST_GROWTH = 1.4, 1.8, 2.5
+MARGIN = 2
+"""Empty cells round the domain, where the field of a distant strike enters."""
 
 
 class Fine(NamedTuple):
@@ -52,6 +54,9 @@ def build_grid(scenario: Scenario, scene: Scene) -> Grid:
     if domain.boundary != "open":
         return Grid(Axis(x), Axis(y), Axis(z), dt, domain.boundary)
 
+    if has_distant_strike(scenario):
+        x, y = _extended(x, MARGIN, MARGIN), _extended(y, MARGIN, MARGIN)
+        z = _extended(z, MARGIN * (not soil.has_floor), MARGIN)
     reach = max(20 * max(width, length, top), 4 * scenario.channel.height if scenario.channel else 0)
     side = (reach, SIDE_GROWTH)
     below = None if soil.has_floor else (4 * max(width, length), SIDE_GROWTH)
@@ -190,8 +195,13 @@ def _with_layers(
     first, last = nodes[1] - nodes[0], nodes[-1] - nodes[-2]
     low = _layer(below[0] / first, below[1], cells) if below else Layer()
     high = _layer(above[0] / last, above[1], cells)
-    before, after = np.arange(-low.cells, 0) * first, np.arange(1, high.cells + 1) * last
-    return Axis(np.r_[nodes[0] + before, nodes, nodes[-1] + after], low, high)
+    return Axis(_extended(nodes, low.cells, high.cells), low, high)
+
+
+def _extended(nodes: np.ndarray, before: int, after: int) -> np.ndarray:
+    """With more cells at each end, of the size there."""
+    first, last = nodes[1] - nodes[0], nodes[-1] - nodes[-2]
+    return np.r_[nodes[0] + np.arange(-before, 0) * first, nodes, nodes[-1] + np.arange(1, after + 1) * last]
 
 
 def _layer(reach: float, growth: float, cells: int | None) -> Layer:

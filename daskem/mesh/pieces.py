@@ -124,7 +124,7 @@ def _trapezoids(
 def _cover(
     in_rows: Segments, row: np.ndarray, ys: Spans, starts: np.ndarray, x: np.ndarray, y: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The (piece, solid) pairs for which a ray south from the piece's centre crosses an odd number of sides."""
+    """The (piece, solid) pairs where a ray south from the piece crosses an odd number of sides."""
     order = np.flatnonzero(in_rows.x0 < in_rows.x1)
     order = order[np.argsort(row[order], kind="stable")]
     sides, row = in_rows.take(order), row[order]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
+from numpy.typing import DTypeLike
 
 from daskem.mesh.grid import Axis, Grid
 
@@ -29,7 +30,7 @@ class Solids(NamedTuple):
 
     @classmethod
     def joined(cls, groups: Sequence["Solids"]) -> "Solids":
-        kinds = (object, np.dtypes.StringDType(), np.int64, float, float, bool, bool)
+        kinds: tuple[DTypeLike, ...] = (object, np.dtypes.StringDType(), np.int64, float, float, bool, bool)
         return cls(
             *(
                 np.concatenate([np.empty(0, kind), *(np.asarray(group[n], kind) for group in groups)])
@@ -41,14 +42,6 @@ class Solids(NamedTuple):
         return Solids(*(field[which] for field in self))
 
 
-def repaired(outlines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Valid outlines, empty where there is no area, and which of them needed repair."""
-    broken = ~shapely.is_valid(outlines)
-    outlines = outlines.copy()
-    outlines[broken] = shapely.make_valid(outlines[broken], method="structure", keep_collapsed=False)
-    return outlines, broken
-
-
 def centres(outlines: np.ndarray) -> np.ndarray:
     """Each outline's centroid as (x, y), or a point well inside where the centroid is not."""
     points = shapely.centroid(outlines)
@@ -58,7 +51,7 @@ def centres(outlines: np.ndarray) -> np.ndarray:
 
 
 def shifts_to_nodes(solids: Solids, grid: Grid) -> np.ndarray:
-    """The (x, y, z) by which each solid must move to touch a node. It is zero unless the solid is too small."""
+    """The (x, y, z) by which each solid must move to touch a node: zero unless it is too small."""
     west, south, east, north = shapely.bounds(solids.outline).T
     i, columns = _nodes_within(grid.x, west, east)
     j, rows = _nodes_within(grid.y, south, north)

@@ -45,7 +45,7 @@ class Stacks(NamedTuple):
 
 
 def paint(ground: np.ndarray, strata: Strata, stack: np.ndarray, solids: Solids) -> Stacks:
-    """Stacks with the given ground heights, where each of `solids` stands in its `stack`, later ones on top."""
+    """Stacks with these ground heights, each of `solids` standing in its `stack`. Later ones win."""
     count, layers = len(ground), len(strata.depth)
     tops = ground[:, None] - strata.depth
     bottoms = np.c_[tops[:, 1:], np.full(count, -np.inf)]

@@ -5,41 +5,34 @@ Only columns that differ, and levels that differ, are worked out. A column's sum
 fixed by its own surroundings, so its bits do not depend on the region asked for.
 """
 
-from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import shapely
 
 from daskem.mesh.averaging import Line, edge_medium, line_and_volume
-from daskem.mesh.grid import Axis, Grid, Region
+from daskem.mesh.grid import Grid, Region
 from daskem.mesh.media import Media
 from daskem.mesh.meshing import least_permittivity
-from daskem.mesh.pieces import Segments, Spans, cut
-from daskem.mesh.ragged import distinct, expand, fingerprint, offsets
+from daskem.mesh.mixes import Mixes, Window, mix_stacks, window
+from daskem.mesh.pieces import Spans
+from daskem.mesh.ragged import distinct, fingerprint
 from daskem.mesh.scene import Scene
-from daskem.mesh.solids import ON_A_NODE, Solids, shifts_to_nodes
-from daskem.mesh.stacks import GRAIN, Stacks, paint
+from daskem.mesh.stacks import Stacks
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-TERRAIN_STEPS = 64
-"""Ground heights are rounded to this many steps a cell, so that columns can share stacks."""
-TERRAIN_SAMPLES = 4
-"""The ground's height is read this many times along a level edge."""
-
 
 def voxelize(scene: Scene, grid: Grid, region: Region) -> Media:
-    """The materials of the columns in `region`. They run on unchanged through the absorbing layers."""
-    x, x_index = _window(grid.x, region.i0, region.i1)
-    y, y_index = _window(grid.y, region.j0, region.j1)
-    z, z_index = _window(grid.z, 0, grid.z.cells + 1)
-    mixes, stacks = _mixes(scene, grid, x, y)
+    """The materials of the columns in `region`. What reaches a side runs on through its layer."""
+    x, x_index = window(grid.x, region.i0, region.i1, runs_on=True)
+    y, y_index = window(grid.y, region.j0, region.j1, runs_on=True)
+    z, z_index = window(grid.z, 0, grid.z.cells + 1, runs_on=False)
+    mixes, stacks = mix_stacks(scene, grid, x, y)
 
     keys = _column_keys(mixes, x, y)
     first, kind = distinct(keys.ravel())
-    stencils = _Stencils(mixes, x, y, *np.unravel_index(first, keys.shape))
+    stencils = Stencils(mixes, x, y, *np.unravel_index(first, keys.shape))
     levels, level_of = _levels(stacks, z)
     values = _average(scene, grid, stencils, stacks, z, levels)
 
@@ -52,165 +45,7 @@ def voxelize(scene: Scene, grid: Grid, region: Region) -> Media:
     return Media(profiles, eps_r, sigma, mu_r, values[:, 2:-1].take(k, axis=-1))
 
 
-class _Window(NamedTuple):
-    """A run of nodes of one axis, with one more at each end."""
-
-    nodes: np.ndarray
-    before: np.ndarray
-    """For each node, the part of its dual cell that lies before it."""
-
-    @property
-    def halves(self) -> Spans:
-        """Three to a node, of which the last is also the next node's first."""
-        ends = np.c_[(self.nodes[:-1] + self.nodes[1:]) / 2, self.nodes[1:]].ravel()
-        return Spans(ends[:-1], ends[1:])
-
-    @property
-    def duals(self) -> Spans:
-        centres = (self.nodes[:-1] + self.nodes[1:]) / 2
-        return Spans(centres[:-1], centres[1:])
-
-    def cells(self, parts: int = 1) -> Spans:
-        starts = self.nodes[1:-1, None] + np.diff(self.nodes[1:])[:, None] * np.arange(parts) / parts
-        return Spans(starts.ravel(), np.r_[starts.ravel()[1:], self.nodes[-1]])
-
-    @property
-    def sides(self) -> Spans:
-        """Thin spans just before and just after each node: a surface through a node touches one of them."""
-        gaps, node = np.diff(self.nodes) * ON_A_NODE, self.nodes[1:-1]
-        low = np.c_[node - 2 * gaps[:-1], node + gaps[1:]].ravel()
-        return Spans(low, np.c_[node - gaps[:-1], node + 2 * gaps[1:]].ravel())
-
-
-def _window(axis: Axis, start: int, stop: int) -> tuple[_Window, np.ndarray]:
-    """The window that stands for nodes start <= n < stop, and each one's place in it.
-
-    All the cells beyond an end of the domain are drawn as slivers just inside it.
-    """
-    inner = axis.nodes[axis.inner.start : axis.inner.stop + 1]
-    sizes = np.diff(inner)[np.r_[0, 0, : len(inner) - 1, -1, -1]]
-    slivers = 10 * ON_A_NODE * np.arange(1, 4)
-    nodes = np.r_[inner[0] + slivers * sizes[0], inner[1:-1], inner[-1] - slivers[::-1] * sizes[-1]]
-    before = np.rint(sizes[:-1] / (sizes[:-1] + sizes[1:]) / GRAIN) * GRAIN
-    index = np.clip(np.arange(start, stop) - axis.inner.start + 1, 0, len(inner) + 1)
-    first, last = index[0], index[-1]
-    return _Window(nodes[first : last + 3], before[first : last + 1]), index - first
-
-
-class _Shapes(NamedTuple):
-    """A scene's solids as they lie on one grid."""
-
-    solids: Solids
-    bounds: np.ndarray
-    segments: Segments
-    first_segment: np.ndarray
-    keys: np.ndarray
-    """Equal for solids that differ only in outline."""
-
-    def near(self, x: _Window, y: _Window) -> Segments:
-        west, south, east, north = self.bounds
-        solid = np.flatnonzero(
-            (west < x.nodes[-1]) & (east > x.nodes[0]) & (south < y.nodes[-1]) & (north > y.nodes[0])
-        )
-        return self.segments.take(expand(self.first_segment[solid], self.first_segment[solid + 1])[1])
-
-
-@lru_cache(maxsize=1)
-def _shapes(scene: Scene, grid: Grid) -> _Shapes:
-    """A conductor that touched no edge would carry no current, so such a one moves to the nearest."""
-    solids = scene.solids
-    shifts = shifts_to_nodes(solids, grid) * (scene.materials.sigma[solids.material] > 0)[:, None]
-    solids = solids._replace(bottom=solids.bottom + shifts[:, 2], top=solids.top + shifts[:, 2])
-    polygons, solid = shapely.get_parts(solids.outline, return_index=True)
-    rings, polygon = shapely.get_rings(polygons, return_index=True)
-    points, ring = shapely.get_coordinates(rings, return_index=True)
-    solid = solid[polygon][ring]
-    x, y = (points + shifts[solid, :2]).T
-
-    start = np.flatnonzero(ring[1:] == ring[:-1])
-    westward = x[start] > x[start + 1]
-    left, right = start + westward, start + ~westward
-    segments = Segments(solid[start], x[left], y[left], x[right], y[right])
-    bounds = (shapely.bounds(solids.outline) + shifts[:, [0, 1, 0, 1]]).T.copy()
-    follows = 2 * solids.bottom_follows.astype(np.int64) + solids.top_follows
-    keys = fingerprint(solids.material, solids.bottom, solids.top, follows)
-    return _Shapes(solids, bounds, segments, offsets(segments.solid, len(keys)), keys)
-
-
-class _Mix(NamedTuple):
-    """How much of each stack lies in each rectangle of a lattice."""
-
-    shares: "csr_array"
-    """Over (flat rectangle, stack)."""
-    keys: np.ndarray
-    """Over (x span, y span); equal for rectangles with the same shares."""
-
-
-class _Mixes(NamedTuple):
-    quarters: _Mix
-    x_lines: _Mix
-    y_lines: _Mix
-    z_lines: _Mix
-
-
-def _mixes(scene: Scene, grid: Grid, x: _Window, y: _Window) -> tuple[_Mixes, Stacks]:
-    from scipy.sparse import csr_array
-
-    shapes = _shapes(scene, grid)
-    segments = shapes.near(x, y)
-    parts = TERRAIN_SAMPLES if scene.relief else 1
-    lattices = [
-        (x.halves, y.halves),
-        (x.cells(parts), y.sides),
-        (x.sides, y.cells(parts)),
-        (x.sides, y.sides),
-    ]
-    pieces = [cut(segments, *lattice) for lattice in lattices]
-    starts = np.cumsum([0, *(len(part.share) for part in pieces)])
-
-    ground = np.concatenate(
-        [
-            _ground(scene, grid, *lattice)[part.rectangle]
-            for lattice, part in zip(lattices, pieces, strict=True)
-        ]
-    )
-    covered = np.concatenate([part.covered + start for part, start in zip(pieces, starts, strict=False)])
-    solid = np.concatenate([part.solid for part in pieces])
-    first_cover = offsets(covered, len(ground))
-    keys = fingerprint(ground) if scene.relief else np.zeros(len(ground), np.uint64)
-    np.add.at(keys, covered, fingerprint(shapes.keys[solid], np.arange(len(solid)) - first_cover[covered]))
-    example, stack_of = distinct(keys)
-    stack, cover = expand(first_cover[example], first_cover[example + 1])
-    stacks = paint(ground[example], scene.strata, stack, shapes.solids.take(solid[cover]))
-
-    mixes, stack_keys = [], fingerprint(keys[example])
-    for n, (px, py) in enumerate([(1, 1), (parts, 1), (1, parts), (1, 1)]):
-        shape = len(lattices[n][0].low) // px, len(lattices[n][1].low) // py
-        rectangle = pieces[n].rectangle
-        if px * py > 1:
-            i, j = np.divmod(rectangle, shape[1] * py)
-            rectangle = i // px * shape[1] + j // py
-        # Whole numbers add up exactly, in any order.
-        grains = np.rint(pieces[n].share / GRAIN).astype(np.uint64)
-        shares = csr_array(
-            (grains, (rectangle, stack_of[starts[n] : starts[n + 1]])), (shape[0] * shape[1], stacks.total)
-        )
-        rectangle_keys = (shares @ stack_keys).reshape(shape)
-        shares.data = shares.data / np.repeat(shares.sum(axis=1), np.diff(shares.indptr))
-        mixes.append(_Mix(shares, rectangle_keys))
-    return _Mixes(*mixes), stacks
-
-
-def _ground(scene: Scene, grid: Grid, xs: Spans, ys: Spans) -> np.ndarray:
-    """The ground's height at the centre of each rectangle, flat."""
-    if not scene.relief:
-        return np.zeros(len(xs.low) * len(ys.low))
-    step = grid.z.sizes[grid.z.centres > 0].min() / TERRAIN_STEPS
-    height = scene.ground_height((xs.low + xs.high)[:, None] / 2, (ys.low + ys.high) / 2)
-    return np.rint(height.ravel() / step) * step
-
-
-def _column_keys(mixes: _Mixes, x: _Window, y: _Window) -> np.ndarray:
+def _column_keys(mixes: Mixes, x: Window, y: Window) -> np.ndarray:
     """Over (i, j), equal for columns that have the same rectangles round them."""
     nx, ny = len(x.before), len(y.before)
     keys = fingerprint(x.before[:, None], y.before)
@@ -221,25 +56,25 @@ def _column_keys(mixes: _Mixes, x: _Window, y: _Window) -> np.ndarray:
     return keys
 
 
-def _levels(stacks: Stacks, z: _Window) -> tuple[np.ndarray, np.ndarray]:
+def _levels(stacks: Stacks, z: Window) -> tuple[np.ndarray, np.ndarray]:
     """The levels that may differ from the one below, and which of them stands for each level."""
-    near = np.searchsorted(z.nodes[1:], np.r_[stacks.bottom, stacks.top])[:, None] + np.arange(-1, 3)
+    near = np.add.outer(np.searchsorted(z.nodes[1:], np.r_[stacks.bottom, stacks.top]), np.arange(-1, 3))
     fresh = np.zeros(len(z.before), bool)
-    fresh[0] = fresh[np.clip(near, 0, len(fresh) - 1)] = True
+    fresh[np.r_[0, np.minimum(near.ravel(), len(fresh) - 1).clip(0)]] = True
     return np.flatnonzero(fresh), np.cumsum(fresh) - 1
 
 
-class _Stencils(NamedTuple):
+class Stencils(NamedTuple):
     """Takes means of tables over (stack, ...) round the columns (i, j) of a window."""
 
-    mixes: _Mixes
-    x: _Window
-    y: _Window
+    mixes: Mixes
+    x: Window
+    y: Window
     i: np.ndarray
     j: np.ndarray
 
     def over_area(self, table: np.ndarray, along_x: str, along_y: str) -> np.ndarray:
-        """Over each axis's "dual" cell, the "cell" after the node, or the half just "before" or "after" it."""
+        """Over each axis's "dual" cell, the "cell" after the node, or the half "before" or "after" it."""
         from scipy.sparse import csr_array
 
         mix = self.mixes.quarters
@@ -281,7 +116,7 @@ def _sum(shares: "csr_array", table: np.ndarray) -> np.ndarray:
 
 
 def _average(
-    scene: Scene, grid: Grid, stencils: _Stencils, stacks: Stacks, z: _Window, levels: np.ndarray
+    scene: Scene, grid: Grid, stencils: Stencils, stacks: Stacks, z: Window, levels: np.ndarray
 ) -> np.ndarray:
     """eps_r, sigma, each pole's strength and mu_r, over (column, property, axis, level)."""
     line, volume = line_and_volume(scene.materials, grid.dt)
@@ -302,7 +137,7 @@ def _average(
 
 
 def _permeability(
-    stencils: _Stencils, stacks: Stacks, mu_r: np.ndarray, cells: Spans, duals: Spans
+    stencils: Stencils, stacks: Stacks, mu_r: np.ndarray, cells: Spans, duals: Spans
 ) -> np.ndarray:
     """Over (column, axis, level): side by side across each H component, and in series along it."""
     excess = stacks.means(mu_r - 1, cells)

@@ -1,0 +1,91 @@
+"""Buildings: boxes, footprints, and files of footprints."""
+
+import cmath
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import Discriminator, Field, Tag
+
+from daskem.scenario.base import File, Name, Part, Problems
+from daskem.scenario.materials import MadeOf
+from daskem.scenario.units import Angle, Length, Point, PositiveLength, Ring
+
+if TYPE_CHECKING:
+    from daskem.scenario.scenario import Scenario
+
+
+class _Prism(MadeOf):
+    name: Name | None = Field(None, description="A name, for strikes and reports.")
+    height: PositiveLength = Field(description="Height of the roof above the ground, in m.")
+    min_height: Length = Field(0.0, description="Height of the underside above the ground, in m.")
+
+    def check_heights(self, scenario: "Scenario") -> Problems:
+        if self.min_height >= self.height:
+            yield (
+                "min_height",
+                f"{self.min_height:g} m is not below the height ({self.height:g} m). Lower it.",
+            )
+
+
+class Box(_Prism):
+    """A rectangular building."""
+
+    at: Point = Field(description="Centre in m, as [x, y].")
+    size: tuple[PositiveLength, PositiveLength] = Field(description="Sides in m, as [x, y] before turning.")
+    angle: Angle = Field(0.0, description="Turn about the centre in degrees, anticlockwise from above.")
+
+    @property
+    def rings(self) -> tuple[Ring, tuple[Ring, ...]]:
+        """The outline, and the holes in it."""
+        turn, (a, b) = cmath.rect(0.5, math.radians(self.angle)), self.size
+        corners = (complex(*self.at) + turn * complex(x, y) for x, y in [(-a, -b), (a, -b), (a, b), (-a, b)])
+        return tuple((corner.real, corner.imag) for corner in corners), ()
+
+
+class Footprint(_Prism):
+    """A building with any outline."""
+
+    footprint: Ring = Field(description="Corners in m, as [[x, y], ...].")
+    holes: tuple[Ring, ...] = Field((), description="Courtyards, each a list of corners in m.")
+
+    @property
+    def rings(self) -> tuple[Ring, tuple[Ring, ...]]:
+        """The outline, and the holes in it."""
+        return self.footprint, self.holes
+
+
+class Override(Part):
+    """Values that replace a file's for one building."""
+
+    height: PositiveLength | None = Field(None, description="Height of the roof in m.")
+    min_height: Length | None = Field(None, description="Height of the underside in m.")
+    material: Name | None = Field(None, description="A name from [materials].")
+
+
+class FootprintFile(MadeOf):
+    """Buildings from GeoJSON, GeoPackage or Shapefile."""
+
+    file: File = Field(description="The file, relative to the scenario file.")
+    layer: str | None = Field(None, description="The layer to read, if the file has several.")
+    crs: str | None = Field(None, description='The coordinate system, such as "EPSG:32651" or "local".')
+    height_key: str | None = Field(None, description="The property that holds heights.")
+    height_unit: Literal["m", "ft"] | None = Field(None, description="The unit of heights that state none.")
+    floors_key: str | None = Field(None, description="The property that holds counts of floors.")
+    floor_height: PositiveLength = Field(3.0, description="Height of a floor in m, for floor counts.")
+    default_height: PositiveLength | None = Field(None, description="Height in m where the file gives none.")
+    overrides: dict[str, Override] = Field({}, description="Changes to single buildings, by name or id.")
+
+
+def _kind(building: Any) -> str:
+    if not isinstance(building, Mapping):
+        return type(building).__name__ if isinstance(building, Footprint | FootprintFile) else "Box"
+    return "FootprintFile" if "file" in building else "Footprint" if "footprint" in building else "Box"
+
+
+Building = Annotated[
+    Annotated[Box, Tag("Box")]
+    | Annotated[Footprint, Tag("Footprint")]
+    | Annotated[FootprintFile, Tag("FootprintFile")],
+    Discriminator(_kind),
+]
