@@ -65,28 +65,19 @@ def read_terrain(terrain: Terrain, site: Site, spacing: float) -> tuple[Surface,
                 io.BytesIO(source) if isinstance(source, bytes) else source, driver="GTiff"
             ) as file,
         ):
-            heights = _resampled(file, terrain, site, spacing)
+            heights, missing = _resampled(file, terrain, site, spacing)
     except rasterio.errors.RasterioIOError:
         raise MapError("it cannot be read as a GeoTIFF. Save it again as one band of heights.") from None
 
-    notes = []
-    if (missing := np.isnan(heights)).mean() > MOST_MISSING:
-        raise MapError(
-            f"it has no heights for {missing.mean():.0%} of the domain. Move domain.origin or fill the gaps."
-        )
-    if missing.any():
-        from rasterio.fill import fillnodata
-
-        heights = fillnodata(heights, ~missing, max_search_distance=sum(heights.shape))
-        notes.append(f"gaps over {100 * missing.mean():.2g}% of the domain were filled from their edges.")
+    notes = [f"gaps over {100 * missing:.2g}% of the domain were filled from their edges."] if missing else []
     low, high = heights.min(), heights.max()
     notes.append(f"z = 0 is the lowest ground, at {low:.1f} m. The domain's top rises by {high - low:.1f} m.")
     # To the millimetre, so that level ground is exactly level.
     return Surface(np.round(heights - low, 3).T.copy(), site.half_size), tuple(notes)
 
 
-def _resampled(file: Any, terrain: Terrain, site: Site, spacing: float) -> np.ndarray:
-    """Heights in m over (y, x), rising north and east; NaN where the file has none."""
+def _resampled(file: Any, terrain: Terrain, site: Site, spacing: float) -> tuple[np.ndarray, float]:
+    """Heights in m over (y, x), rising north and east, and the share of pixels that the file lacks."""
     from rasterio.transform import Affine
     from rasterio.warp import Resampling, reproject
 
@@ -106,30 +97,39 @@ def _resampled(file: Any, terrain: Terrain, site: Site, spacing: float) -> np.nd
     if not ((pixels > -0.5) & (pixels < [file.width + 0.5, file.height + 0.5])).all():
         raise MapError(f"it does not cover the whole domain. {site.how_far(middle, crs)}")
     stated = terrain.height_unit is None and file.units[0] and measure(f"1 {file.units[0]}", 1)
-    heights, corner = _window(file, pixels, stated or metres_per_height_unit(terrain.height_unit, crs))
+    heights, within = _window(file, pixels, stated or metres_per_height_unit(terrain.height_unit, crs))
 
     cells = np.minimum(np.ceil(2 * site.half_size / spacing).astype(int), MOST_POINTS)
     step = 2 * site.half_size / cells
     west, south = -site.half_size - step / 2
-    resampled = np.full(cells[::-1] + 1, np.nan)
+    resampled = np.empty(cells[::-1] + 1)
     reproject(
-        heights,
+        # One more pixel all round, for a domain that ends on the file's very edge.
+        np.pad(_filled(heights), 1, mode="edge"),
         resampled,
-        src_transform=corner,
+        src_transform=Affine(*(to_map @ within @ [[1, 0, -1], [0, 1, -1], [0, 0, 1]]).ravel()),
         src_crs=source,
-        src_nodata=np.nan,
         dst_transform=Affine(step[0], 0, west, 0, step[1], south),
         dst_crs=local,
-        dst_nodata=np.nan,
         resampling=Resampling.bilinear,
     )
-    return resampled
+    return resampled, float(np.isnan(heights).mean())
 
 
-def _window(file: Any, pixels: np.ndarray, unit: float) -> tuple[np.ndarray, Any]:
-    """Heights in m around some (column, row) positions, thinned if very many, and their transform."""
-    from rasterio.transform import Affine
+def _filled(heights: np.ndarray) -> np.ndarray:
+    from rasterio.fill import fillnodata
 
+    missing = np.isnan(heights)
+    if missing.mean() > MOST_MISSING:
+        remedy = "Move domain.origin, or fill the gaps."
+        raise MapError(f"it has no heights for {missing.mean():.0%} of the domain. {remedy}")
+    if not missing.any():
+        return heights
+    return fillnodata(np.nan_to_num(heights), ~missing, sum(heights.shape), smoothing_iterations=10)
+
+
+def _window(file: Any, pixels: np.ndarray, unit: float) -> tuple[np.ndarray, np.ndarray]:
+    """Heights in m around some (column, row) positions, thinned if very many, and where they lie."""
     left, top = np.maximum(pixels.min(axis=0).astype(int) - 2, 0).tolist()
     right, bottom = np.minimum(pixels.max(axis=0).astype(int) + 3, [file.width, file.height]).tolist()
     thinning = math.ceil(max(right - left, bottom - top) / (2 * MOST_POINTS))
@@ -137,9 +137,5 @@ def _window(file: Any, pixels: np.ndarray, unit: float) -> tuple[np.ndarray, Any
     stored = file.read(1, window=((top, bottom), (left, right)), out_shape=shape, masked=True)
     heights = (stored.astype(float).filled(np.nan) * file.scales[0] + file.offsets[0]) * unit
     heights[(heights < LOWEST) | (heights > HIGHEST)] = np.nan
-    # One more pixel all round, for a domain that ends on the file's very edge.
     wide, tall = (right - left) / shape[1], (bottom - top) / shape[0]
-    to_file = [[wide, 0, left - wide], [0, tall, top - tall], [0, 0, 1]]
-    return np.pad(heights, 1, mode="edge"), Affine(
-        *(np.reshape(file.transform, (3, 3)) @ to_file)[:2].ravel()
-    )
+    return heights, np.array([[wide, 0, left], [0, tall, top], [0, 0, 1]])

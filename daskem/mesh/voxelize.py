@@ -41,6 +41,9 @@ def voxelize(scene: Scene, grid: Grid, region: Region) -> Media:
     values, k = values[first], level_of[z_index]
     eps_r, sigma, mu_r = (values[:, n].take(k, axis=-1) for n in (0, 1, -1))
     np.maximum(eps_r, _stable_permittivity(grid), out=eps_r)
+    # The grid's floor is a conducting wall already, and air is the cheapest thing to step.
+    floor = sigma[:, :2, 0]
+    floor[np.isinf(floor)] = 0
     profiles = profile[kind].reshape(keys.shape)[np.ix_(x_index, y_index)]
     return Media(profiles, eps_r, sigma, mu_r, values[:, 2:-1].take(k, axis=-1))
 
