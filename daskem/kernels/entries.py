@@ -1,4 +1,4 @@
-"""Work that only some columns have: sources, Mur walls, running peaks and captures for snapshots."""
+"""Work that only some columns have: sources, lumped parts, Mur walls, running peaks and snapshots."""
 
 from typing import Any
 
@@ -15,6 +15,29 @@ def inject(words: np.ndarray, source: Any, waves: np.ndarray, sample: int) -> No
     words[source.word] += source.amplitude * mix(
         waves[source.wave, at], waves[source.wave, at - 1], source.fraction
     )
+
+
+@inline
+def conduct(words: np.ndarray, branch: Any, curves: np.ndarray, waves: np.ndarray, sample: int) -> None:
+    """Solve for a lumped part's current. Memory holds the old E, and the inductor's and capacitor's volts."""
+    field, memory = words[branch.word], branch.memory
+    drive = branch.new_weight * field + branch.old_weight * words[memory]
+    drive = drive + words[memory + 1] - words[memory + 2]
+    if branch.emf != 0:
+        drive += branch.emf * waves[branch.wave, sample]
+    current = drive / branch.impedance
+    # An arrester's curve is straight between points, so the stretch that holds the drive solves it exactly.
+    low = 0.0
+    for point in range(branch.curve_start + 1, branch.curve_stop):
+        high = branch.impedance * curves[point, 0] + curves[point, 1]
+        if abs(drive) >= low:
+            amperes = mix(curves[point - 1, 0], curves[point, 0], (abs(drive) - low) / (high - low))
+            current = amperes if drive >= 0 else -amperes
+        low = high
+    words[branch.word] = field - branch.recoil * current
+    words[memory] = words[branch.word]
+    words[memory + 1] = 2 * branch.inductor * current - words[memory + 1]
+    words[memory + 2] += branch.capacitor * current
 
 
 @inline

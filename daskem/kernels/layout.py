@@ -11,7 +11,7 @@ import numpy as np
 
 LANES = 8
 ELECTRIC, MAGNETIC = 0, 1
-E_SOURCES, H_SOURCES, WALLS, PEAKS, TAPS = range(5)
+E_SOURCES, H_SOURCES, BRANCHES, WALLS, PEAKS, TAPS = range(6)
 PEAK_FIELDS = ("E", "H", "dHdt")
 
 
@@ -38,6 +38,22 @@ COLUMN = _record(
     has_entries=np.bool_,
 )
 INJECTION = _record(word=np.int64, amplitude=np.float64, fraction=np.float64, wave=np.int32, delay=np.int32)
+# The voltage across a lumped part is its edge's new and old E, each times its weight. An ampere through it
+# lowers the new E by `recoil`. `inductor` is 2 L / dt and `capacitor` dt / C.
+BRANCH = _record(
+    word=np.int64,
+    memory=np.int64,
+    new_weight=np.float64,
+    old_weight=np.float64,
+    recoil=np.float64,
+    impedance=np.float64,
+    inductor=np.float64,
+    capacitor=np.float64,
+    emf=np.float64,
+    wave=np.int32,
+    curve_start=np.int32,
+    curve_stop=np.int32,
+)
 WALL = _record(word=np.int64, inner=np.int64, memory=np.int64, factor=np.float64)
 WALL_STENCIL = _record(neighbours=(np.int64, 4), weights=(np.float64, 4), is_second_order=np.bool_)
 # A peak reads levels `whole` and `half`, and mixes in the level above each by its weight.
@@ -73,6 +89,9 @@ class Tables(NamedTuple):
     """Where each column's entries begin in each list below, over (flat column, list)."""
     e_sources: np.ndarray
     h_sources: np.ndarray
+    branches: np.ndarray
+    curves: np.ndarray
+    """The arresters' rows of (A, V), in float64."""
     walls: np.ndarray
     wall_stencils: np.ndarray
     """One for each wall entry under second-order Mur, and otherwise empty."""

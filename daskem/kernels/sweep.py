@@ -14,8 +14,16 @@ import numpy as np
 from numba import njit
 
 from daskem.kernels.curl import update_half
-from daskem.kernels.entries import absorb_first_order, absorb_second_order, capture, inject, track_peak
+from daskem.kernels.entries import (
+    absorb_first_order,
+    absorb_second_order,
+    capture,
+    conduct,
+    inject,
+    track_peak,
+)
 from daskem.kernels.layout import (
+    BRANCHES,
     E_SOURCES,
     ELECTRIC,
     H_SOURCES,
@@ -56,6 +64,8 @@ def step_column(words: np.ndarray, tables: Tables, round_: Round, t: int, i: int
     if has_entries:
         for index in range(first[flat, E_SOURCES], first[flat + 1, E_SOURCES]):
             inject(words, tables.e_sources[index], round_.waves, round_.lead + t)
+        for index in range(first[flat, BRANCHES], first[flat + 1, BRANCHES]):
+            conduct(words, tables.branches[index], tables.curves, round_.waves, round_.lead + t)
         for index in range(first[flat, WALLS], first[flat + 1, WALLS]):
             if len(tables.wall_stencils):
                 absorb_second_order(words, tables.walls[index], tables.wall_stencils[index], round_.step + t)

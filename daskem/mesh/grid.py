@@ -127,3 +127,13 @@ class Grid:
     @property
     def columns(self) -> Region:
         return Region(0, self.x.cells + 1, 0, self.y.cells + 1)
+
+    def edge_sizes(
+        self, i: np.ndarray, j: np.ndarray, k: np.ndarray, component: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The lengths in m of the edges of E components, and the areas in m² that their currents cross."""
+        length, area = np.ones(len(i)), np.ones(len(i))
+        for axis, (line, at) in enumerate(zip(self.axes, (i, j, k), strict=True)):
+            length *= np.where(component == axis, line.sizes.take(at, mode="clip"), 1)
+            area *= np.where(component == axis, 1, line.duals[at])
+        return length, area

@@ -2,11 +2,12 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
+from daskem.mesh.branches import Branches
 from daskem.mesh.grid import Grid, Region
 from daskem.mesh.media import Media
 from daskem.mesh.meshing import build_grid
@@ -42,6 +43,7 @@ class Model:
     scene: Scene
     grid: Grid
     sources: Sources
+    branches: Branches = field(default_factory=Branches)
 
     @property
     def dtype(self) -> np.dtype:

@@ -15,6 +15,7 @@ from daskem.kernels.layout import (
     whole_vectors,
 )
 from daskem.mesh.grid import Axis, Grid, Region
+from daskem.solver.branches import BlockBranches
 from daskem.solver.coefficients import Coefficients, build_coefficients, pole_rates
 from daskem.solver.maps import RunningPeak
 from daskem.solver.model import Model
@@ -59,6 +60,7 @@ class BlockTables:
         columns["y_memory"] = records.reserve(4 * records.height * along_y[:, :, 1].any(axis=1))
         columns["pole_memory"] = records.reserve(3 * len(rates) * columns["pole_top"])
         walls = reserve_walls(grid, records)
+        branches = BlockBranches(model.branches.parts, records)
         self.peaks = [
             RunningPeak(model, whole, field, records) for whole in model.peaks for field in whole.fields
         ]
@@ -69,6 +71,7 @@ class BlockTables:
         on_walls = [records.flat_column(*wall.owner[:2]) for wall in walls]
         lists = [
             *_injections(model.sources.entries, grid, records, coefficients),
+            (branches.entries(grid, coefficients), branches.columns),
             _joined(WALL, [wall.entries() for wall in walls], on_walls),
             _joined(
                 PEAK, [p.entries() for p in self.peaks], [records.flat_column(*p.owner) for p in self.peaks]
@@ -77,7 +80,7 @@ class BlockTables:
         ]
         counts = np.stack([np.bincount(flat + 1, minlength=padded.size + 1) for _, flat in lists], axis=1)
         columns["has_entries"] = counts[1:].any(axis=1).reshape(padded.shape)
-        e_sources, h_sources, wall_entries, peaks, taps = map(_by_column, lists)
+        e_sources, h_sources, branch_entries, wall_entries, peaks, taps = map(_by_column, lists)
         second_order = walls if grid.boundary == "mur2" else []
         stencils = _joined(WALL_STENCIL, [wall.stencils(coefficients) for wall in second_order], on_walls)
         self.tables = Tables(
@@ -93,6 +96,8 @@ class BlockTables:
             first=counts.cumsum(axis=0, dtype=np.int32),
             e_sources=e_sources,
             h_sources=h_sources,
+            branches=branch_entries,
+            curves=model.branches.curves,
             walls=wall_entries,
             wall_stencils=_by_column(stencils) if second_order else stencils[0],
             peaks=peaks,

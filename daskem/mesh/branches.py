@@ -1,0 +1,29 @@
+"""What every lumped part comes down to: a series circuit across one edge of the grid."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+# In Ω, H and 1/F. `emf` times a wave of the model's `Sources` drives current along the edge's axis.
+# Rows `curve[0]` to `curve[1]` of `Branches.curves` are an arrester's, and no rows mean no arrester.
+BRANCH_PART = np.dtype(
+    [
+        ("i", np.int32),
+        ("j", np.int32),
+        ("k", np.int32),
+        ("component", np.int32),
+        ("resistance", np.float64),
+        ("inductance", np.float64),
+        ("elastance", np.float64),
+        ("emf", np.float64),
+        ("wave", np.int32),
+        ("curve", np.int32, 2),
+    ]
+)
+
+
+class Branches(NamedTuple):
+    parts: np.ndarray = np.zeros(0, BRANCH_PART)
+    """Records of `BRANCH_PART`, at most one to an edge."""
+    curves: np.ndarray = np.zeros((0, 2))
+    """Rows of (A, V). Each curve starts at (0, 0) and rises, and its last stretch runs on for ever."""
