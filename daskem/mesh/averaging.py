@@ -17,6 +17,8 @@ from daskem.mesh.debye import Materials
 
 STEPS_TO_RELAX = 100
 """A material counts as a conductor as far as its charge relaxes within this many steps."""
+GOOD, METAL = 2, 1e5
+"""Values of sigma dt / eps0 from which a conductor keeps out the mesh's fastest fields, and all of them."""
 NO_GAP = 1e-5
 """A gap shorter than this part of an edge is none."""
 
@@ -61,6 +63,11 @@ def line_and_volume(materials: Materials, dt: float) -> tuple[Line, np.ndarray]:
         insulating_excess=(eps - 1) * (eps / (eps + loss)),
     )
     return line, np.array([line.excess, line.insulating_excess, sigma, *materials.delta_eps.T])
+
+
+def conductors(materials: Materials, dt: float) -> np.ndarray:
+    """Over (2, material): 1 for a good conductor, and 1 for a metal."""
+    return (materials.sigma * dt / EPS0 > np.array([[GOOD], [METAL]])).astype(float)
 
 
 def edge_medium(line: Line, volume: np.ndarray) -> np.ndarray:

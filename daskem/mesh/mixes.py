@@ -22,12 +22,23 @@ TERRAIN_SAMPLES = 4
 """The ground's height is read this many times along a level edge."""
 
 
+class Sizes(NamedTuple):
+    """The cell after each node, and the cell before it, in m."""
+
+    after: np.ndarray
+    before: np.ndarray
+
+
 class Window(NamedTuple):
     """A run of nodes of one axis, with one more at each end."""
 
     nodes: np.ndarray
-    before: np.ndarray
-    """For each node, the part of its dual cell that lies before it."""
+    sizes: Sizes
+
+    @property
+    def before(self) -> np.ndarray:
+        """For each node, the part of its dual cell that lies before it."""
+        return np.rint(self.sizes.before / (self.sizes.before + self.sizes.after) / GRAIN) * GRAIN
 
     @property
     def halves(self) -> Spans:
@@ -62,10 +73,12 @@ def window(axis: Axis, start: int, stop: int, *, runs_on: bool) -> tuple[Window,
     sizes = np.diff(inner)[np.r_[0, 0, : len(inner) - 1, -1, -1]]
     slivers = 10 * ON_A_NODE * (np.arange(-2, 1) + 3 * runs_on)
     nodes = np.r_[inner[0] + slivers * sizes[0], inner[1:-1], inner[-1] - slivers[::-1] * sizes[-1]]
-    before = np.rint(sizes[:-1] / (sizes[:-1] + sizes[1:]) / GRAIN) * GRAIN
+    sizes = sizes.astype(np.float32).astype(float)  # so that equal cells have equal bits
     index = np.clip(np.arange(start, stop) - axis.inner.start + 1, 0, len(inner) + 1)
     first, last = index[0], index[-1]
-    return Window(nodes[first : last + 3], before[first : last + 1]), index - first
+    return Window(
+        nodes[first : last + 3], Sizes(sizes[first + 1 : last + 2], sizes[first : last + 1])
+    ), index - first
 
 
 class _Shapes(NamedTuple):

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from daskem.mesh.averaging import Line, edge_medium, line_and_volume
+from daskem.mesh.averaging import Line, conductors, edge_medium, line_and_volume
+from daskem.constants import C0
+from daskem.mesh.conformal import REACH, WHOLE, conform
 from daskem.mesh.grid import Grid, Region
 from daskem.mesh.media import Media
-from daskem.mesh.meshing import least_permittivity
-from daskem.mesh.mixes import Mixes, Window, mix_stacks, window
+from daskem.mesh.meshing import COURANT, least_permittivity
+from daskem.mesh.mixes import Mixes, Sizes, Window, mix_stacks, window
 from daskem.mesh.pieces import Spans
-from daskem.mesh.ragged import distinct, fingerprint
+from daskem.mesh.ragged import changes, distinct, fingerprint
 from daskem.mesh.scene import Scene
 from daskem.mesh.stacks import Stacks
 
@@ -25,27 +27,42 @@ if TYPE_CHECKING:
 
 def voxelize(scene: Scene, grid: Grid, region: Region) -> Media:
     """The materials of the columns in `region`. What reaches a side runs on through its layer."""
-    x, x_index = window(grid.x, region.i0, region.i1, runs_on=True)
-    y, y_index = window(grid.y, region.j0, region.j1, runs_on=True)
+    i0, i1, j0, j1 = region.grown(REACH)
+    x, x_index = window(grid.x, i0, i1, runs_on=True)
+    y, y_index = window(grid.y, j0, j1, runs_on=True)
     z, z_index = window(grid.z, 0, grid.z.cells + 1, runs_on=False)
     mixes, stacks = mix_stacks(scene, grid, x, y)
 
     keys = _column_keys(mixes, x, y)
     first, kind = distinct(keys.ravel())
+    kind = kind.reshape(keys.shape)[np.ix_(x_index, y_index)]
     stencils = Stencils(mixes, x, y, *np.unravel_index(first, keys.shape))
     levels, level_of = _levels(stacks, z)
-    values = _average(scene, grid, stencils, stacks, z, levels)
+    values, shut = _average(scene, grid, stencils, stacks, z, levels)
 
-    flat = values.reshape(len(values), -1)
-    first, profile = distinct(fingerprint(flat, np.arange(flat.shape[1])).sum(axis=1))
+    if ((shut[:, 0] > WHOLE) & (shut[:, 0] < 1 - WHOLE)).any():
+        sizes = [Sizes(*(part[n] for part in w.sizes)) for w, n in [(x, x_index), (y, y_index), (z, levels)]]
+        kind, old_kind, mu_r, added = conform(
+            kind, values[:, 1], values[:, -1], shut, sizes, C0 * grid.dt / COURANT
+        )
+        values = values[old_kind]
+        values[:, -1] = mu_r
+    else:
+        kind, added = kind[REACH:-REACH, REACH:-REACH], np.zeros_like(values[:, 0])
+
+    first, profile = distinct(fingerprint(_digest(values), _digest(added)))
     values, k = values[first], level_of[z_index]
     eps_r, sigma, mu_r = (values[:, n].take(k, axis=-1) for n in (0, 1, -1))
-    np.maximum(eps_r, _stable_permittivity(grid), out=eps_r)
-    # The grid's floor is a conducting wall already, and air is the cheapest thing to step.
-    floor = sigma[:, :2, 0]
-    floor[np.isinf(floor)] = 0
-    profiles = profile[kind].reshape(keys.shape)[np.ix_(x_index, y_index)]
-    return Media(profiles, eps_r, sigma, mu_r, values[:, 2:-1].take(k, axis=-1))
+    np.maximum(eps_r, _stable_permittivity(grid) + added[first].take(k, axis=-1), out=eps_r)
+    return Media(profile[kind], eps_r, sigma, mu_r, values[:, 2:-1].take(k, axis=-1))
+
+
+def _digest(values: np.ndarray) -> np.ndarray:
+    """A hash of each row."""
+    flat = values.reshape(len(values), -1).view(np.uint64)
+    return ((flat ^ (flat >> np.uint64(32))) * (fingerprint(np.arange(flat.shape[1])) | np.uint64(1))).sum(
+        axis=1
+    )
 
 
 def _column_keys(mixes: Mixes, x: Window, y: Window) -> np.ndarray:
@@ -61,9 +78,10 @@ def _column_keys(mixes: Mixes, x: Window, y: Window) -> np.ndarray:
 
 def _levels(stacks: Stacks, z: Window) -> tuple[np.ndarray, np.ndarray]:
     """The levels that may differ from the one below, and which of them stands for each level."""
-    near = np.add.outer(np.searchsorted(z.nodes[1:], np.r_[stacks.bottom, stacks.top]), np.arange(-1, 3))
+    surfaces = np.searchsorted(z.nodes[1:], np.unique(np.r_[stacks.bottom, stacks.top]))
+    near = np.add.outer(np.r_[surfaces, np.flatnonzero(changes(*z.sizes))], np.arange(-1 - REACH, 3 + REACH))
     fresh = np.zeros(len(z.before), bool)
-    fresh[np.r_[0, np.minimum(near.ravel(), len(fresh) - 1).clip(0)]] = True
+    fresh[near.clip(0, len(fresh) - 1)] = True
     return np.flatnonzero(fresh), np.cumsum(fresh) - 1
 
 
@@ -105,6 +123,13 @@ class Stencils(NamedTuple):
                 best[:, differ] = np.where(Line(*new).elastance < Line(*old).elastance, new, old)
         return best
 
+    def on_face(self, table: np.ndarray, axis: int) -> np.ndarray:
+        """Over the upright face of Hx or Hy: the larger of the means just before and just after it."""
+        mix = self.mixes[2 - axis]
+        i, j = self.i * (2 - axis), self.j * (1 + axis)
+        rows = [(i + side * (1 - axis)) * mix.keys.shape[1] + j + side * axis for side in (0, 1)]
+        return np.maximum(*(_sum(mix.shares[row], table) for row in rows))
+
 
 def _half_weights(span: str, before: np.ndarray) -> dict[int, np.ndarray]:
     whole = np.ones_like(before)
@@ -120,8 +145,8 @@ def _sum(shares: "csr_array", table: np.ndarray) -> np.ndarray:
 
 def _average(
     scene: Scene, grid: Grid, stencils: Stencils, stacks: Stacks, z: Window, levels: np.ndarray
-) -> np.ndarray:
-    """eps_r, sigma, each pole's strength and mu_r, over (column, property, axis, level)."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Over (column, property, axis, level): eps_r, sigma, poles' strengths and mu_r; and `conductors` on faces."""
     line, volume = line_and_volume(scene.materials, grid.dt)
     lines = np.array(line)
     cells, duals = (Spans(spans.low[levels], spans.high[levels]) for spans in (z.cells(), z.duals))
@@ -136,7 +161,15 @@ def _average(
         values[:, :-1, axis] = edge_medium(Line(*stencils.along_edge(along, axis)), area).swapaxes(0, 1)
     mu_r = scene.materials.mu_r[None]
     values[:, -1] = _permeability(stencils, stacks, mu_r, cells, duals) if (mu_r != 1).any() else 1
-    return values
+
+    shut = conductors(scene.materials, grid.dt)
+    upright, level = stacks.means(shut, cells), np.ascontiguousarray(shut[:, on_node].swapaxes(0, 1))
+    faces = [
+        stencils.on_face(upright, 0),
+        stencils.on_face(upright, 1),
+        stencils.over_area(level, "cell", "cell"),
+    ]
+    return values, np.stack(faces, axis=2).swapaxes(0, 1)
 
 
 def _permeability(
