@@ -9,6 +9,7 @@ import numpy as np
 
 from daskem.kernels.formulas import Value, add_curl, layer_memory, lossy_update, pole_memory
 from daskem.kernels.layout import ELECTRIC, LANES, Tables
+from daskem.kernels.processor import prefetch
 from daskem.kernels.simd import fma, inline, load, spread, store
 
 
@@ -60,6 +61,20 @@ def through_material(
 
 
 @inline
+def fetch_ahead(words: np.ndarray, s: Stencil, n: int, k: int, in_x: bool, in_y: bool) -> None:
+    """Ask for what the next columns along y will need. Their rows are too short for the processor to guess."""
+    record = abs(s.beside_y - s.own)
+    prefetch(words, s.beside_x + record + n + 2 * k)
+    if in_x:
+        prefetch(words, s.x_memory + record + 2 * k)
+    if in_y:
+        prefetch(words, s.y_memory + record + 2 * k)
+    if s.half == ELECTRIC:
+        for line in range(3):
+            prefetch(words, s.updated + 2 * record + 6 * k + 2 * LANES * line)
+
+
+@inline
 def update_span(
     words: np.ndarray, tables: Tables, s: Stencil, i: int, j: int, k0: int, k1: int, meets: tuple[Any, ...]
 ) -> None:
@@ -73,6 +88,7 @@ def update_span(
     z_levels = n - tables.high_layer_start + tables.low_layer_end
     z_memory = s.z_memory + 2 * half * z_levels - (n - z_levels if k0 >= tables.high_layer_start else 0)
     for k in range(k0, k1, LANES):
+        fetch_ahead(words, s, n, k, in_x, in_y)
         x, y, z = load(words, s.own + k), load(words, s.own + n + k), load(words, s.own + 2 * n + k)
         z_over_x, y_over_x = load(words, s.beside_x + 2 * n + k) - z, y - load(words, s.beside_x + n + k)
         x_over_y, z_over_y = load(words, s.beside_y + k) - x, z - load(words, s.beside_y + 2 * n + k)
@@ -128,16 +144,33 @@ def find_stencil(tables: Tables, half: int, i: int, j: int) -> Stencil:
 
 
 @inline
+def update_air(
+    words: np.ndarray, tables: Tables, s: Stencil, i: int, j: int, k: int, in_x: bool, in_y: bool
+) -> None:
+    """Update from level k, above all material, to the top."""
+    high = tables.high_layer_start
+    update_span(words, tables, s, i, j, k, high, (in_x, in_y, False, False))
+    update_span(words, tables, s, i, j, max(k, high), tables.height, (in_x, in_y, True, False))
+
+
+@inline
 def update_half(words: np.ndarray, tables: Tables, half: int, i: int, j: int) -> None:
     """Cut the column where what it meets changes. Constant flags give the common cases loops of their own."""
     s, column = find_stencil(tables, half, i, j), tables.columns[i, j]
-    n, low, high = tables.height, tables.low_layer_end, tables.high_layer_start
+    low, high = tables.low_layer_end, tables.high_layer_start
     in_x, in_y = column.x_memory != 0, column.y_memory != 0
-    k = 0
-    while k < (n if in_x or in_y else max(s.top, low)):
-        end = low if k < low else high if k < high else n
+    k, air = 0, max(s.top, low)
+    if low == 0 and air <= high and not (in_x or in_y):
+        update_span(words, tables, s, i, j, 0, air, (False, False, False, True))
+        k = air
+    while k < air:
+        end = low if k < low else high if k < high else air
         end = min(end, s.top) if k < s.top else end
         update_span(words, tables, s, i, j, k, end, (in_x, in_y, k < low or k >= high, k < s.top))
         k = end
-    update_span(words, tables, s, i, j, k, high, (False, False, False, False))
-    update_span(words, tables, s, i, j, max(k, high), n, (False, False, True, False))
+    if not (in_x or in_y):
+        update_air(words, tables, s, i, j, air, False, False)
+    elif not in_y:
+        update_air(words, tables, s, i, j, air, True, False)
+    else:
+        update_air(words, tables, s, i, j, air, in_x, True)

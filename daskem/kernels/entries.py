@@ -43,9 +43,11 @@ def conduct(words: np.ndarray, branch: Any, curves: np.ndarray, waves: np.ndarra
 @inline
 def absorb_first_order(words: np.ndarray, wall: Any) -> None:
     """Mur's ``W' = I + m (I' - W)`` for a wall node W and the node I inside it. Memory holds ``I - m W``."""
-    inner = words[wall.inner]
-    words[wall.word] = words[wall.memory] + wall.factor * inner
-    words[wall.memory] = inner - wall.factor * words[wall.word]
+    word, inner, memory, factor = wall.word, wall.inner, wall.memory, words.dtype.type(wall.factor)
+    for k in range(np.uint64(wall.levels)):
+        inside = words[inner + k]
+        words[word + k] = outside = words[memory + k] + factor * inside
+        words[memory + k] = inside - factor * outside
 
 
 @inline
@@ -54,15 +56,15 @@ def absorb_second_order(words: np.ndarray, wall: Any, stencil: Any, step: int) -
 
     Alternating keeps the old sum there for neighbours that have yet to take this step.
     """
-    now, later, earlier = 2 + step % 2, 3 - step % 2, words[wall.memory + 1]
-    words[wall.memory + 1] = words[wall.memory]
+    memory, now, later = np.int64(wall.memory), 2 + step % 2, 3 - step % 2
+    earlier, words[memory + 1] = words[memory + 1], words[memory]
     if stencil.is_second_order:
-        total, bend = words[wall.memory + now], 0.0
+        total, bend = words[memory + now], 0.0
         for side in range(4):
             bend += stencil.weights[side] * (words[stencil.neighbours[side] + now] - total)
-        words[wall.memory] = (1 - wall.factor) * (total + bend / 4) - earlier
+        words[memory] = (1 - wall.factor) * (total + bend / 4) - earlier
     absorb_first_order(words, wall)
-    words[wall.memory + later] = words[wall.word] + words[wall.inner]
+    words[memory + later] = words[wall.word] + words[wall.inner]
 
 
 @inline

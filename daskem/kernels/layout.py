@@ -54,7 +54,8 @@ BRANCH = _record(
     curve_start=np.int32,
     curve_stop=np.int32,
 )
-WALL = _record(word=np.int64, inner=np.int64, memory=np.int64, factor=np.float64)
+# A wall entry covers a run of levels, or a single one under second-order Mur.
+WALL = _record(word=np.uint64, inner=np.uint64, memory=np.uint64, factor=np.float64, levels=np.uint32)
 WALL_STENCIL = _record(neighbours=(np.int64, 4), weights=(np.float64, 4), is_second_order=np.bool_)
 # A peak reads levels `whole` and `half`, and mixes in the level above each by its weight.
 PEAK = _record(

@@ -1,4 +1,4 @@
-"""What the sweep needs from the processor: counters shared between threads, and its rounding mode."""
+"""What the sweep needs from the processor: shared counters, cache hints and its rounding mode."""
 
 import platform
 import sys
@@ -41,6 +41,18 @@ def peek(_: Any, counters: Any, index: Any) -> Any:
         return builder.load_atomic(_element(context, builder, signature, args), "acquire", 8)
 
     return types.int64(counters, types.intp), build
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring an element's cache line in. The index may lie outside the array."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t)
+        read, keep, data = INT32(0), INT32(3), INT32(1)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
+
+    return types.void(array, types.intp), build
 
 
 @intrinsic

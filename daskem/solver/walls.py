@@ -25,11 +25,12 @@ class Wall:
         self.to_owner = np.maximum(self.inwards, 0)
         i, j = (span.start + self.to_owner[axis, 0] for axis, span in enumerate(self.spans[:2]))
         box = Region(i, i + len(self.spans[0]), j, j + len(self.spans[1])).overlap(records.region)
-        self.shape = (*box.shape, len(self.spans[2]))
+        self.levels = max(len(self.spans[2]), 1) if grid.boundary == "mur1" else 1
+        self.shape = (*box.shape, len(self.spans[2]) // self.levels)
         self.owner = np.indices(self.shape).reshape(3, -1) + np.array(
             [[box.i0], [box.j0], [self.spans[2].start]]
         )
-        self.offset = records.reserve_each(*self.owner[:2], MEMORY_WORDS[grid.boundary])
+        self.offset = records.reserve_each(*self.owner[:2], MEMORY_WORDS[grid.boundary] * self.levels)
 
     def entries(self) -> np.ndarray:
         node, entries = self.owner - self.to_owner, np.zeros(self.owner.shape[1], WALL)
@@ -38,6 +39,7 @@ class Wall:
         entries["memory"] = self.records.word(*self.owner[:2], self.offset)
         size = self.grid.axes[self.normal].sizes[0 if self.inwards.sum() > 0 else -1]
         entries["factor"] = (C0 * self.grid.dt - size) / (C0 * self.grid.dt + size)
+        entries["levels"] = self.levels
         return entries
 
     def stencils(self, coefficients: Coefficients) -> np.ndarray:
