@@ -24,7 +24,7 @@ from daskem.storage import Commit
 log = logging.getLogger("daskem")
 
 # A leg is the steps between two looks by the client. These bound its wall time, its outputs and its graph.
-LEG_SECONDS = 2.0
+LEG_SECONDS = 3.0
 LEG_OUTPUT_BYTES = 24_000_000
 LEG_BLOCK_ROUNDS = 128
 LOSSES_WITHOUT_PROGRESS = 5
@@ -125,7 +125,7 @@ class Attempt:
         steps = math.ceil(self.steps_per_second * min(LEG_SECONDS, self.checkpoint_seconds))
         if per_round:
             rounds = 1 if self.division.mode == "streamed" else LEG_BLOCK_ROUNDS // len(self.crew.blocks)
-            steps = per_round * max(min(steps // per_round, rounds), 1)
+            steps = per_round * max(min(math.ceil(steps / per_round), rounds), 1)
         stop = min(self.step + steps, self.model.steps)
         return self.model.steps_within(LEG_OUTPUT_BYTES, self.step, stop)
 

@@ -35,6 +35,9 @@ LOCAL_CONFIG = {
     "distributed.worker.memory.pause": False,
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.work-stealing": False,
+    # glibc then reuses the memory of halos and chunks, where Dask's setting has it fault fresh pages in.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
 }
 
 

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+import dask
 import dask.array as da
 import numpy as np
-from dask.task_spec import Task, TaskRef
+from dask.task_spec import Alias, Task, TaskRef
 from distributed import Future
 
 from daskem.mesh.grid import FIELDS
@@ -51,15 +52,30 @@ def step_in_memory(crew: Crew, start: int, stop: int) -> list[Future]:
     fields, per_round = parked_fields(crew, start), crew.division.steps_per_exchange or stop - start
     for step in range(start, stop, per_round):
         fields = exchange_and_step(crew, fields, step, min(step + per_round, stop))
-    graph: dict[Any, Any] = dict(fields.dask)
+    graph: dict[Any, Any] = dict(dask.optimize(fields)[0].dask)
     keys = [(f"collect-{crew.run}{stop:x}", *place) for place in np.ndindex(crew.division.counts)]
     for block, key in enumerate(keys):
         graph[key] = Task(key, workspace.park, TaskRef((fields.name, *key[1:], 0, 0)), crew.run, block, stop)
+    graph = _without_aliases(graph)
     # Dask names a halo by a fraction beside its block's index, so it is cut where that block is.
     along_y = crew.division.counts[1]
     return crew.compute(
         graph, keys, {key: [crew.homes[round(key[1]) * along_y + round(key[2])]] for key in graph}
     )
+
+
+def _without_aliases(graph: dict[Any, Any]) -> dict[Any, Any]:
+    """Every task between two rounds costs a trip to the scheduler, while the worker idles."""
+    aliases = {key: task.target for key, task in graph.items() if isinstance(task, Alias)}
+
+    def target(key: Any) -> Any:
+        return target(aliases[key]) if key in aliases else key
+
+    return {
+        key: task.substitute({needed: target(needed) for needed in task.dependencies})
+        for key, task in graph.items()
+        if key not in aliases
+    }
 
 
 def save_blocks(crew: Crew, target: Checkpoint) -> list[Future]:

@@ -80,6 +80,7 @@ def prepare(run: str, blocks: list[int]) -> None:
     for block in blocks if space.division.mode == "memory" else ():
         solver = space.solvers[block] = space.solver(block)
         chunk = Chunk(solver.owned, len(space.model.grid.z.nodes), space.model.dtype)
+        solver.claim_memory()
         if space.checkpoint:
             chunk = replace(
                 chunk, pieces=(solver.gather(space.checkpoint.load(solver.owned)).crop(solver.owned),)

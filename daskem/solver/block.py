@@ -48,8 +48,14 @@ class BlockSolver:
     def at_rest(self) -> Piece:
         """The padded block with every field zero."""
         state = self._allocate()
-        in_threads(self.threads, lambda share: np.array_split(state.words, self.threads)[share].fill(0))
+        _zero(state.words, self.threads)
         return state
+
+    def claim_memory(self) -> None:
+        """Take the pages of a round's input and output now, so that a lack of them shows before any work."""
+        self._unused = [self._fresh_memory() for _ in range(2)]
+        for memory in self._unused:
+            _zero(memory, self.threads)
 
     @classmethod
     def compile(cls, model: Model) -> None:
@@ -74,11 +80,13 @@ class BlockSolver:
             outputs += Outputs(patches=self._peak_patches(state.words))
         return state.crop(self.owned), outputs
 
+    def _fresh_memory(self) -> np.ndarray:
+        return np.empty(self.records.length * self.model.dtype.itemsize + CACHE_LINE, np.uint8)
+
     def _allocate(self) -> Piece:
         """Reuse the memory of a state that nobody holds any more: fresh pages cost as much as several steps."""
-        size = self.records.length * self.model.dtype.itemsize
-        memory = self._unused.pop() if self._unused else np.empty(size + CACHE_LINE, np.uint8)
-        aligned = memoryview(memory)[-memory.ctypes.data % CACHE_LINE :][:size]
+        memory = self._unused.pop() if self._unused else self._fresh_memory()
+        aligned = memoryview(memory)[-memory.ctypes.data % CACHE_LINE :][: len(memory) - CACHE_LINE]
         words = np.frombuffer(aligned, self.model.dtype)
         weakref.finalize(words, _give_back, weakref.ref(self), memory)
         words[self.records.spare :] = 0
@@ -136,6 +144,10 @@ class BlockSolver:
         )
         error.step = step
         return error
+
+
+def _zero(array: np.ndarray, threads: int) -> None:
+    in_threads(threads, lambda share: np.array_split(array, threads)[share].fill(0))
 
 
 def _give_back(solver: "weakref.ref[BlockSolver]", memory: np.ndarray) -> None:

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from daskem.mesh.branches import Branches
 from daskem.mesh.grid import Grid, Region
 from daskem.mesh.media import Media
 from daskem.mesh.meshing import build_grid
@@ -17,6 +16,7 @@ from daskem.mesh.scene import Scene, build_scene
 from daskem.mesh.sources import Sources
 from daskem.mesh.strike import strike_sources
 from daskem.mesh.voxelize import voxelize
+from daskem.mesh.wires.wiring import Wiring, build_wiring
 from daskem.scenario import Scenario
 
 
@@ -43,7 +43,7 @@ class Model:
     scene: Scene
     grid: Grid
     sources: Sources
-    branches: Branches = field(default_factory=Branches)
+    wiring: Wiring = field(default_factory=Wiring)
 
     @property
     def dtype(self) -> np.dtype:
@@ -55,11 +55,12 @@ class Model:
         return math.ceil(self.scenario.duration / self.grid.dt - TIME_TOLERANCE) + 1
 
     def media(self, region: Region) -> Media:
-        return voxelize(self.scene, self.grid, region)
+        media, sleeves = voxelize(self.scene, self.grid, region), self.wiring.sleeves
+        return sleeves.applied(media, region) if sleeves else media
 
     @cached_property
     def readings(self) -> list[Readings]:
-        groups = [probe_readings(self.scenario, self.scene, self.grid)]
+        groups = [probe_readings(self.scenario, self.scene, self.grid), *self.wiring.readings]
         return [group for group in groups if group.names]
 
     @cached_property
@@ -120,4 +121,6 @@ def build_model(scenario: Scenario, scene: Scene | None = None) -> Model:
     """Mesh a scenario. A stored run brings its own scene, so that it needs none of the scenario's files."""
     scene = scene or build_scene(scenario)
     grid = build_grid(scenario, scene)
-    return Model(scenario, scene, grid, strike_sources(scenario, scene, grid))
+    wiring = build_wiring(scenario, scene, grid)
+    sources = wiring.sources_with(strike_sources(scenario, scene, grid, wiring.struck))
+    return Model(scenario, scene, grid, sources, wiring)

@@ -60,7 +60,7 @@ class BlockTables:
         columns["y_memory"] = records.reserve(4 * records.height * along_y[:, :, 1].any(axis=1))
         columns["pole_memory"] = records.reserve(3 * len(rates) * columns["pole_top"])
         walls = reserve_walls(grid, records)
-        branches = BlockBranches(model.branches.parts, records)
+        branches = BlockBranches(model.wiring.branches.parts, records)
         self.peaks = [
             RunningPeak(model, whole, field, records) for whole in model.peaks for field in whole.fields
         ]
@@ -97,7 +97,7 @@ class BlockTables:
             e_sources=e_sources,
             h_sources=h_sources,
             branches=branch_entries,
-            curves=model.branches.curves,
+            curves=model.wiring.branches.curves,
             walls=wall_entries,
             wall_stencils=_by_column(stencils) if second_order else stencils[0],
             peaks=peaks,
