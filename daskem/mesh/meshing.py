@@ -11,6 +11,8 @@ from daskem.constants import C0, EPS0
 from daskem.errors import ScenarioError
 from daskem.mesh.grid import Axis, Grid, Layer
 from daskem.mesh.scene import Scene, has_distant_strike
+from daskem.mesh.wires.layout import Segments, lay_out
+from daskem.mesh.wires.pinning import pinned, wanted_nodes
 from daskem.scenario import Domain, Scenario
 from daskem.scenario.domain import MOST_CELLS_ON_AN_AXIS
 
@@ -34,19 +36,22 @@ class Fine(NamedTuple):
 
 
 def build_grid(scenario: Scenario, scene: Scene) -> Grid:
-    """The grid depends on the domain, the ground and the channel's height, not on duration or outputs."""
+    """The grid depends on the domain, ground, wires and channel's height, not on duration or outputs."""
     domain = scenario.domain
     width, length, height = domain.size
     top = height + math.ceil(scene.relief / domain.cell[2]) * domain.cell[2]
+    segments = Segments.of([strand.points for strand in lay_out(scenario, scene)[0]])
+    on_wires = [wanted_nodes(segments, axis) for axis in range(3)]
     x, y, air = (
-        graded_nodes(low, high, domain.cell[axis], _refined(domain, axis))
+        pinned(graded_nodes(low, high, domain.cell[axis], _refined(domain, axis)), on_wires[axis])
         for axis, (low, high) in enumerate([(-width / 2, width / 2), (-length / 2, length / 2), (0, top)])
     )
     across = np.diff(x).min() ** -2 + np.diff(y).min() ** -2
     limit = 1 / (C0 * math.sqrt(across + np.diff(air).min() ** -2))
 
     soil = _Soil.of(scene)
-    depths = soil.depths(domain, soil.thinnest_cell(limit, across))
+    buried = -np.r_[segments.tails, segments.heads][:, 2].min(initial=0)
+    depths = pinned(soil.depths(domain, soil.thinnest_cell(limit, across), buried), -on_wires[2])
     if len(depths) > 1:
         limit = min(limit, soil.step_limit(across + np.diff(depths).min() ** -2))
     z = np.r_[-depths[:0:-1], air]
@@ -158,11 +163,12 @@ class _Soil(NamedTuple):
         by_eps, by_sigma = np.sqrt(self.eps_r / stiffness) / C0, self.sigma / (2 * EPS0 * C0**2 * stiffness)
         return float(np.maximum(by_eps, by_sigma).min())
 
-    def depths(self, domain: Domain, thinnest: float) -> np.ndarray:
-        """The depths of the soil's nodes, from 0 down."""
+    def depths(self, domain: Domain, thinnest: float, buried: float = 0) -> np.ndarray:
+        """The depths of the soil's nodes, from 0 down. Wires reach the depth `buried`, in m."""
         if self.has_floor and self.depth == 0:
             return np.zeros(1)
         fine = [part for part in _refined(domain, 2) if part.low < 0]
+        fine += [Fine(-buried - 2 * domain.cell[2], 0, domain.cell[2])] * int(buried > 0)
         depth = self.depth
         if not self.has_floor:
             # With no absorbing layer to stand for the deep soil, cells must.

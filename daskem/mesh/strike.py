@@ -24,13 +24,13 @@ Excitation = tuple[np.ndarray, Sampler, int]
 MOST_HALVINGS = 6
 
 
-def strike_sources(scenario: Scenario, scene: "Scene", grid: Grid) -> Sources:
-    """The sources of the scenario's channel; none if it has no channel."""
+def strike_sources(scenario: Scenario, scene: "Scene", grid: Grid, foot: Point | None = None) -> Sources:
+    """The sources of the scenario's channel, if any. A `foot` in m is the point of a wire that it strikes."""
     channel = scenario.channel
     if channel is None:
         return _join([])
     x, y = channel.at
-    base = (x, y, float(scene.ground_height(np.array([x]), np.array([y]))[0]))
+    base = foot or (x, y, float(scene.ground_height(np.array([x]), np.array([y]))[0]))
     legs = channel_legs(channel, base)
     sources = _join([*(_below_lid(leg, grid) for leg in legs), *_in_top_layer(legs[-1], grid)])
     _check_clear_of_walls(sources.entries, grid, base)

@@ -1,0 +1,1 @@
+"""Thin wires and their lumped parts on the grid."""

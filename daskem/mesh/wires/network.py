@@ -1,0 +1,182 @@
+"""A scenario's wires on the grid: joined where they touch, checked, and ready to be asked about."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from daskem.errors import DaskemError, ScenarioError
+from daskem.mesh.grid import Grid
+from daskem.mesh.scene import Scene
+from daskem.mesh.wires.layout import Segments, Strand, lay_out
+from daskem.mesh.wires.pinning import LEAST_SQUEEZE
+from daskem.mesh.wires.routing import (
+    Stairs,
+    closest_points,
+    in_cells,
+    nearest_nodes,
+    positions,
+    with_corners,
+)
+from daskem.scenario import Scenario
+from daskem.scenario.messages import place
+
+THICKEST = 0.5
+"""The greatest radius, in cells."""
+REACH = 0.25
+"""How far from a wire's surface a point still counts as on it, in cells."""
+MOST_REPORTED = 20
+
+
+def shown(point: np.ndarray) -> str:
+    return "[{:g}, {:g}, {:g}]".format(*point.round(6) + 0)
+
+
+class Network:
+    """Raises a `ScenarioError` that names the wires which the grid cannot hold."""
+
+    def __init__(self, scenario: Scenario, scene: Scene, grid: Grid) -> None:
+        self.scenario, self.scene, self.grid = scenario, scene, grid
+        self.strands, self.owners = lay_out(scenario, scene)
+        self.radii = np.array([strand.radius for strand in self.strands])
+        members: dict[tuple[int, str], int] = {}
+        keys = zip(self.owners, (strand.member for strand in self.strands), strict=True)
+        self.members = np.array([members.setdefault(key, len(members)) for key in keys])
+
+        drawn = Stairs(Segments.of([_run_on(strand, grid) for strand in self.strands]), scene, grid)
+        segments, clashes = self._joined(drawn)
+        self.stairs = Stairs(segments, scene, grid)
+        problems = [*self._too_short(), *self._too_thick(), *self._too_low(), *self._on_mur_walls(), *clashes]
+        if problems:
+            raise ScenarioError(problems)
+
+    @property
+    def edge_strands(self) -> np.ndarray:
+        return self.stairs.segments.strand[self.stairs.segment]
+
+    def strands_of(self, wire: str | None) -> np.ndarray:
+        """Which strands belong to a wire, or all for no name."""
+        return np.array([wire in (None, each.name) for each in self.scenario.wires])[self.owners]
+
+    def label(self, strand: int) -> str:
+        where = place(self.scenario, ("wires", int(self.owners[strand])))
+        return f"{where} ({member})" if (member := self.strands[strand].member) else where
+
+    def touching(self, point: np.ndarray, strands: np.ndarray) -> np.ndarray:
+        """The segments of the chosen strands that are nearest to a point, if any is within reach."""
+        stairs, points = self.stairs, point[None]
+        near = np.unique(stairs.visitor[stairs.around(nearest_nodes(self.grid, points))[1]])
+        near = near[strands[stairs.segments.strand[near]]]
+        segments = stairs.segments.take(near)
+        nearest = segments.nearest(points)
+        gaps = np.linalg.norm(in_cells(self.grid, nearest) - in_cells(self.grid, points), axis=1)
+        within = (gaps <= REACH) | (np.linalg.norm(nearest - point, axis=1) <= self.radii[segments.strand])
+        return near[within & (gaps <= gaps.min(initial=np.inf) + 1e-6)]
+
+    def edge_at(self, point: np.ndarray, strands: np.ndarray) -> int:
+        """The edge of the chosen strands that stands for a point. On a tie it is the highest."""
+        stairs, found = self.stairs, self.touching(point, strands)
+        if not len(found):
+            raise DaskemError(f"{shown(point)} is on no wire. Move it onto one.")
+        strand = stairs.segments.strand[found]
+        if np.ptp(strand):
+            labels = " and ".join(dict.fromkeys(map(self.label, strand)))
+            remedy = "Move it along one of them" + ", or name that one with wire" * (
+                np.ptp(self.owners[strand]) > 0
+            )
+            raise DaskemError(f"{shown(point)} is on a junction of {labels}. {remedy}.")
+        edges = stairs.edges_of(found)
+        if not len(edges):
+            edges = np.flatnonzero(self.edge_strands == strand[0])
+        if not len(edges):
+            raise DaskemError(f"the wire at {shown(point)} is shorter than a cell. Use smaller cells there.")
+        middles = stairs.node[edges] + np.eye(3)[stairs.axis[edges]] / 2
+        gaps = np.linalg.norm(middles - in_cells(self.grid, point[None]), axis=1).round(6)
+        return int(edges[np.lexsort((-middles[:, 2], gaps))[0]])
+
+    def _joined(self, drawn: Stairs) -> tuple[Segments, list[str]]:
+        """The segments with a shared corner wherever they touch, and the wires that pass too close."""
+        one, other, share_a_node = drawn.neighbours()
+        segments = drawn.segments
+        own, facing = closest_points(segments.take(one), segments.take(other))
+        strands = np.stack([segments.strand[one], segments.strand[other]])
+        touch = np.linalg.norm(own - facing, axis=-1) <= self.radii[strands].sum(axis=0)[:, None]
+        # Where an end touches, the corner is that end.
+        corners = np.concatenate([facing[:, :2], own[:, 2:]], axis=1)[touch]
+        pair = np.nonzero(touch)[0]
+        joined = with_corners(segments, np.r_[one[pair], other[pair]], np.r_[corners, corners])
+
+        gaps = in_cells(self.grid, own.reshape(-1, 3)) - in_cells(self.grid, facing.reshape(-1, 3))
+        gaps = np.linalg.norm(gaps, axis=1).reshape(-1, 5)
+        low, high = self.members[strands]
+        couples = np.minimum(low, high) * len(self.strands) + np.maximum(low, high)
+        strangers = (low != high) & ~np.isin(couples, couples[pair])
+        clashes = np.flatnonzero(strangers & (share_a_node | (gaps.min(axis=1, initial=1) < 1 - 1e-6)))
+        problems = []
+        for n in clashes[np.unique(couples[clashes], return_index=True)[1]][:MOST_REPORTED]:
+            here, there = own[n, gaps[n].argmin()], facing[n, gaps[n].argmin()]
+            problems.append(
+                f"{self.label(strands[1, n])}: at {shown(there)} it passes {np.linalg.norm(here - there):.3g} m "
+                f"from {self.label(strands[0, n])}, too close for the cells there to keep them apart. "
+                "Join them, move them at least a cell apart, or use smaller cells there."
+            )
+        return joined, problems
+
+    def _once_each(self, strands: np.ndarray, is_faulty: np.ndarray) -> np.ndarray:
+        """The first faulty item of each wire, given the items' strands."""
+        faulty = np.flatnonzero(is_faulty)
+        return faulty[np.unique(self.owners[strands[faulty]], return_index=True)[1]][:MOST_REPORTED]
+
+    def _too_short(self) -> Iterator[str]:
+        is_lost = ~np.isin(self.members, self.members[self.edge_strands])
+        for strand in self._once_each(np.arange(len(is_lost)), is_lost):
+            yield f"{self.label(strand)}: it is shorter than a cell. Lengthen it, or use smaller cells there."
+
+    def _too_thick(self) -> Iterator[str]:
+        stairs, strands = self.stairs, self.edge_strands
+        widths = [np.r_[line.sizes[0], line.duals[1:-1], line.sizes[-1]] for line in self.grid.axes]
+        across = [np.where(stairs.axis == n, np.inf, widths[n][stairs.node[:, n]]) for n in range(3)]
+        cells, radii = np.min(across, axis=0), self.radii[strands]
+        for edge in self._once_each(strands, radii > THICKEST * cells * (1 + 1e-9)):
+            yield (
+                f"{self.label(strands[edge])}: the radius of {radii[edge]:g} m is more than half the cell of "
+                f"{cells[edge]:.3g} m at {shown(positions(self.grid, stairs.node[edge]))}. "
+                "Use larger cells there, or model it as a building."
+            )
+
+    def _too_low(self) -> Iterator[str]:
+        """A level wire that the grid could not place would be moved onto the ground, or a whole cell off it."""
+        tails, heads, strands = self.stairs.segments
+        z, surface = tails[:, 2], np.searchsorted(self.grid.z.nodes, 0)
+        cells = np.abs(in_cells(self.grid, tails)[:, 2] - surface)
+        is_low = (np.abs(z - heads[:, 2]) < 1e-9) & (1e-6 < cells) & (cells < LEAST_SQUEEZE)
+        for n in self._once_each(strands, is_low & (self.scene.relief == 0)):
+            yield (
+                f"{self.label(strands[n])}: z = {z[n]:g} m is only {cells[n]:.2g} of a cell from the ground. "
+                "Use smaller cells there, with [[domain.refine]]."
+            )
+
+    def _on_mur_walls(self) -> Iterator[str]:
+        stairs, boundary = self.stairs, self.grid.boundary
+        strands = stairs.segments.strand[stairs.visitor]
+        is_near = (stairs.visits[:, :2] < 2).any(axis=1) | (self.grid.shape - stairs.visits < 2).any(axis=1)
+        for n in self._once_each(strands, is_near & boundary.startswith("mur")):
+            yield (
+                f'{self.label(strands[n])}: it comes within two cells of the "{boundary}" wall. '
+                "Move it inwards, or use the open boundary."
+            )
+
+
+def _run_on(strand: Strand, grid: Grid) -> np.ndarray:
+    """A strand's points. An endless one goes on, square to the wall, through the layer that it meets."""
+    points = strand.points
+    for _ in range(2 * strand.endless):
+        points = points[::-1]
+        ahead = points[-1] - points[np.flatnonzero((points != points[-1]).any(axis=1)).max(initial=0)]
+        for axis in np.argsort(-np.abs(ahead))[: np.count_nonzero(ahead)]:
+            line, outwards = grid.axes[axis], ahead[axis] > 0
+            wall = line.nodes[line.inner.stop if outwards else line.inner.start]
+            if np.isclose(points[-1, axis], wall, rtol=1e-8):
+                points = np.r_[points, points[-1:]]
+                points[-1, axis] = line.nodes[-1 if outwards else 0]
+                break
+    return points

@@ -1,0 +1,35 @@
+"""Moving the grid's nodes onto wires, whose height and spacing would otherwise be rounded to cells."""
+
+from bisect import bisect
+
+import numpy as np
+
+from daskem.mesh.wires.layout import Segments
+
+LEAST_SQUEEZE = 0.75
+"""Cells may shrink to this share of their size, and the time step with them."""
+
+
+def wanted_nodes(segments: Segments, axis: int) -> np.ndarray:
+    """Coordinates in m: first where most wire lies across the axis, and last where wires along it end."""
+    spans = np.abs(segments.heads - segments.tails)
+    across, along = spans[:, axis] < 1e-9, spans.sum(axis=1) - spans[:, axis] < 1e-9
+    places = np.r_[segments.tails[across, axis], segments.tails[along, axis], segments.heads[along, axis]]
+    places, which = np.unique(places.round(9), return_inverse=True)
+    lengths = np.bincount(which[: across.sum()], spans[across].sum(axis=1), len(places))
+    return places[np.argsort(-lengths, kind="stable")]
+
+
+def pinned(nodes: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Rising nodes with one on each place in turn, unless that would squeeze cells too much."""
+    pins, targets = [0, len(nodes) - 1], [nodes[0], nodes[-1]]
+    for place in places[(nodes[0] < places) & (places < nodes[-1])]:
+        above, after = int(np.searchsorted(nodes, place)), bisect(targets, place)
+        for node in sorted((above - 1, above), key=lambda node: abs(nodes[node] - place)):
+            old = np.diff(nodes[[pins[after - 1], node, pins[after]]])
+            new = np.diff([targets[after - 1], place, targets[after]])
+            if np.all(old > 0) and np.all(new >= LEAST_SQUEEZE * old * (1 - 1e-9)):
+                pins.insert(after, node)
+                targets.insert(after, place)
+                break
+    return nodes + np.interp(nodes, nodes[pins], targets - nodes[pins])

@@ -1,0 +1,217 @@
+"""All that a scenario's wires, parts and meters come to on the grid."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from daskem.analytic.legs import Point, Waveform
+from daskem.errors import DaskemError, ScenarioError
+from daskem.mesh.branches import BRANCH_PART, Branches
+from daskem.mesh.grid import Grid
+from daskem.mesh.readings import Readings
+from daskem.mesh.scene import Scene, has_distant_strike
+from daskem.mesh.sources import SOURCE, Sources
+from daskem.mesh.waves import RunningMeans, Stacked
+from daskem.mesh.wires.layout import above_ground
+from daskem.mesh.wires.meters import Meter, WireEdge, ammeter, readings_of, voltmeter
+from daskem.mesh.wires.network import Network, shown
+from daskem.mesh.wires.routing import nearest_nodes, node_keys, positions, settled
+from daskem.mesh.wires.sleeves import Sleeves, WireEdges, build_sleeves
+from daskem.scenario import CurrentProbe, LumpedPart, Scenario, VoltageProbe
+from daskem.scenario.messages import place, suggest
+
+
+@dataclass(frozen=True, eq=False)
+class Wiring:
+    sleeves: Sleeves | None = None
+    branches: Branches = field(default_factory=Branches)
+    readings: tuple[Readings, ...] = ()
+    injections: np.ndarray = field(default_factory=lambda: np.zeros(0, SOURCE))
+    waves: tuple[RunningMeans, ...] = ()
+    """Of the parts' sources, as `branches` and `injections` number them."""
+    struck: Point | None = None
+    """Where the channel starts, if it strikes a wire."""
+
+    def sources_with(self, others: Sources) -> Sources:
+        if not self.waves:
+            return others
+        entries = np.concatenate([self.injections, others.entries])
+        entries["wave"][len(self.injections) :] += len(self.waves)
+        return Sources(entries, Stacked([*self.waves, others.waves]))
+
+
+def build_wiring(scenario: Scenario, scene: Scene, grid: Grid) -> Wiring:
+    """A `ScenarioError` names every wire, part or meter that the grid cannot hold."""
+    if not (scenario.wires or scenario.parts or scenario.voltages or scenario.currents):
+        return Wiring()
+    builder = _Builder(scenario, scene, grid)
+    builder.place_parts()
+    readings = (
+        readings_of("voltages", {"V": "V"}, list(builder.meters("voltages"))),
+        readings_of("currents", {"I": "A"}, list(builder.meters("currents"))),
+    )
+    struck = builder.struck()
+    if builder.problems:
+        raise ScenarioError(builder.problems)
+    branches, injections = builder.branches(), builder.injections()
+    waves = tuple(RunningMeans(wave, (0.0,), grid.dt) for wave in builder.waves)
+    return Wiring(builder.sleeves(), branches, readings, injections, waves, struck)
+
+
+class _Builder:
+    def __init__(self, scenario: Scenario, scene: Scene, grid: Grid) -> None:
+        self.scenario, self.scene, self.grid = scenario, scene, grid
+        self.network = Network(scenario, scene, grid) if scenario.wires else None
+        self.problems: list[str] = []
+        self.parts: dict[int, LumpedPart] = {}
+        """By edge of the network."""
+        self.named: dict[str, int | None] = {}
+        self.waves: dict[Waveform, int] = {}
+
+    @contextmanager
+    def reporting(self, where: str) -> Iterator[None]:
+        try:
+            yield
+        except DaskemError as error:
+            self.problems.append(f"{where}: {error}")
+
+    def edge(self, index: int) -> WireEdge:
+        assert self.network
+        stairs = self.network.stairs
+        return WireEdge(stairs.node[index], int(stairs.axis[index]), int(stairs.sign[index]))
+
+    def edge_at(self, at: Point, wire: str | None, strand: int | None = None) -> int:
+        [point], network = above_ground(self.scene, at), self.network
+        if network is None:
+            raise DaskemError(f"{shown(point)} is on no wire. Add one under [[wires]].")
+        chosen = network.strands_of(wire) if strand is None else np.arange(len(network.strands)) == strand
+        index = network.edge_at(point, chosen)
+        node, axis, _ = self.edge(index)
+        if np.delete((node == 0) | (node == self.grid.shape), axis).any():
+            raise DaskemError(f"at {shown(point)} the wire lies on perfect ground or a wall. Move it off.")
+        return index
+
+    def place_parts(self) -> None:
+        network = self.network
+        wanted: list[tuple[str, LumpedPart, int | None]] = [
+            (place(self.scenario, ("parts", n)), part, None) for n, part in enumerate(self.scenario.parts)
+        ]
+        if network:
+            wanted += [
+                (network.label(n), part, n) for n, each in enumerate(network.strands) for part in each.parts
+            ]
+            keys = 3 * node_keys(self.grid, network.stairs.node) + network.stairs.axis
+            _, kind, counts = np.unique(keys, return_inverse=True, return_counts=True)
+        for where, part, strand in wanted:
+            self.named[part.name or ""] = None
+            with self.reporting(where):
+                index = self.edge_at(part.at, part.wire, strand)
+                if index in self.parts or counts[kind[index]] > 1:
+                    other = "part" if index in self.parts else "stretch of wire"
+                    raise DaskemError(
+                        f"another {other} takes the same cell at {shown(np.array(part.at))}. Move them a cell "
+                        "apart or use smaller cells there; what is in series can go in one part."
+                    )
+                self.parts[index], self.named[part.name or ""] = part, index
+
+    def meters(self, key: str) -> Iterator[Meter]:
+        probe: VoltageProbe | CurrentProbe
+        for n, probe in enumerate(getattr(self.scenario, key)):
+            with self.reporting(place(self.scenario, (key, n))):
+                if probe.part and probe.part not in self.named:
+                    known = sorted(self.named.keys() - {""})
+                    remedy = f"{suggest(probe.part, known):.300}" if known else "Give the part a name."
+                    raise DaskemError(f'no part is named "{probe.part}". {remedy}')
+                index = self.named[probe.part] if probe.part else None
+                if isinstance(probe, CurrentProbe):
+                    index = self.edge_at(probe.at, probe.wire) if probe.at else index
+                    if index is not None:
+                        yield ammeter(probe.name, self.edge(index), self.grid)
+                elif probe.path:
+                    yield voltmeter(probe.name, self.path(probe.path), self.grid)
+                elif index is not None:
+                    yield voltmeter(probe.name, self.edge(index).ends(self.grid), self.grid)
+
+    def path(self, given: tuple[Point, ...]) -> np.ndarray:
+        """A path whose points on wires, buildings and terrain have moved with them to the grid's nodes."""
+        grid, network = self.grid, self.network
+        points = above_ground(self.scene, given)
+        if points[:, 2].min() < (bottom := grid.z.nodes[grid.z.inner.start]):
+            raise DaskemError(
+                f"z = {points[:, 2].min():g} m is below the soil's cells, which end at {bottom:.3g} m. "
+                "Extend them with [[domain.refine]]."
+            )
+        moved = settled(self.scene, grid, points)
+        for n, point in enumerate(points):
+            if network and len(found := network.touching(point, network.strands_of(None))):
+                visits = network.stairs.visits[np.isin(network.stairs.visitor, found)]
+                gaps = np.abs(visits - nearest_nodes(grid, point[None])).sum(axis=1)
+                moved[n] = positions(grid, visits[gaps.argmin()])
+        return moved
+
+    def struck(self) -> Point | None:
+        """The highest of the struck wire's nodes that lie nearest to `channel.at`."""
+        channel, network = self.scenario.channel, self.network
+        if not channel or not network or has_distant_strike(self.scenario):
+            return None
+        stairs, chosen = network.stairs, network.strands_of(channel.strikes or "")
+        strands, places = stairs.segments.strand[stairs.visitor], positions(self.grid, stairs.visits)
+        if channel.strikes and not chosen.any():
+            return None
+        [foot] = above_ground(self.scene, (*channel.at, 0))
+        if chosen.any():
+            own = places[chosen[strands]]
+            foot = own[np.lexsort((-own[:, 2], np.hypot(*(own - foot)[:, :2].T).round(6)))[0]]
+        [node] = nearest_nodes(self.grid, foot[None])
+        passed = np.flatnonzero(
+            (stairs.visits[:, :2] == node[:2]).all(axis=1) & (stairs.visits[:, 2] > node[2])
+        )
+        if len(passed):
+            name = self.scenario.wires[network.owners[strands[passed[-1]]]].name
+            self.problems.append(
+                f"channel: it passes through {network.label(strands[passed[-1]])} at {shown(places[passed[-1]])}. "
+                f'Give strikes = "{name}", or move it.'
+            )
+        return tuple(foot.tolist()) if chosen.any() else None
+
+    def wave(self, waveform: Waveform) -> int:
+        return self.waves.setdefault(waveform, len(self.waves))
+
+    def branches(self) -> Branches:
+        rows, points, spans = [], [], {}
+        for index, part in self.parts.items():
+            if not part.has_series_circuit:
+                continue
+            if (curve := part.arrester) and curve not in spans:
+                whole = [(0.0, 0.0), *curve[curve[0] == (0, 0) :]]
+                spans[curve] = len(points), len(points) + len(whole)
+                points += whole
+            node, axis, sign = self.edge(index)
+            circuit = part.resistance or 0, part.inductance or 0, 1 / (part.capacitance or np.inf)
+            source = (sign, self.wave(part.voltage)) if part.voltage else (0, 0)
+            rows.append((*node, axis, *circuit, *source, spans[curve] if curve else (0, 0)))
+        return Branches(np.array(rows, BRANCH_PART), np.array(points, float).reshape(-1, 2))
+
+    def injections(self) -> np.ndarray:
+        edges = [(self.edge(index), part.current) for index, part in self.parts.items() if part.current]
+        entries = np.array(
+            [(*node, axis, self.wave(wave), sign, 0) for (node, axis, sign), wave in edges], SOURCE
+        )
+        entries["amplitude"] /= self.grid.edge_sizes(*(entries[key] for key in ("i", "j", "k", "component")))[
+            1
+        ]
+        return entries
+
+    def sleeves(self) -> Sleeves | None:
+        if self.network is None:
+            return None
+        stairs = self.network.stairs
+        spans = (stairs.segments.heads - stairs.segments.tails)[stairs.segment]
+        fill = np.linalg.norm(spans, axis=1) / np.abs(spans).sum(axis=1)
+        has_part = np.isin(np.arange(len(fill)), list(self.parts))
+        radii = self.network.radii[self.network.edge_strands]
+        return build_sleeves(
+            WireEdges(stairs.node, stairs.axis, radii, fill, has_part), self.scene, self.grid
+        )

@@ -1,0 +1,121 @@
+"""Lumped parts on wires, and the voltages and currents to record."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from daskem.scenario.base import Name, Part, Problems
+from daskem.scenario.currents import Current
+from daskem.scenario.messages import suggest
+from daskem.scenario.outputs import misplaced
+from daskem.scenario.units import Amperes, Capacitance, Inductance, Point3, Resistance, Volts, to_si
+
+if TYPE_CHECKING:
+    from daskem.scenario.scenario import Scenario
+
+MOST_POINTS = 100_000
+MOST_CURVE_POINTS = 200
+
+
+def _rising(curve: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
+    points = [(0.0, 0.0), *curve[curve[0] == (0, 0) :]]
+    for before, (amperes, volts) in pairwise(points):
+        if amperes < before[0] or volts < before[1] or (amperes, volts) == before:
+            raise ValueError(
+                f"[{amperes:g} A, {volts:g} V] does not lie beyond [{before[0]:g} A, {before[1]:g} V]. "
+                "Give [current, voltage] pairs in rising order, for positive currents only."
+            )
+    if len(points) < 2 or points[-1][0] == points[-2][0]:
+        raise ValueError("the current does not rise to the last point. Add one with a greater current.")
+    return curve
+
+
+def _in_volts(wave: Any) -> Any:
+    if not isinstance(wave, Mapping):
+        return wave
+    wave = dict(wave)
+    if "amplitude" in wave:
+        wave["amplitude"] = to_si(wave["amplitude"], "V")
+    if isinstance(wave.get("terms"), list | tuple):
+        wave["terms"] = [_in_volts(term) for term in wave["terms"]]
+    return wave
+
+
+Curve = Annotated[
+    tuple[tuple[Amperes, Volts], ...],
+    Field(min_length=1, max_length=MOST_CURVE_POINTS),
+    AfterValidator(_rising),
+]
+Points = Annotated[tuple[Point3, ...], Field(min_length=2, max_length=MOST_POINTS)]
+
+
+def stray_points(scenario: "Scenario", key: str, points: tuple[tuple[float, ...], ...]) -> Problems:
+    """What is wrong with the first point that lies outside the domain or inside perfect ground."""
+    for point in points:
+        if problems := list(misplaced(scenario, key, **dict(zip("xyz", point, strict=False)))):
+            yield from problems
+            return
+
+
+class _OnWire(Part):
+    wire: Name | None = Field(None, description="The wire's name, where several meet at that place.")
+
+    def check_wire(self, scenario: "Scenario") -> Problems:
+        if self.wire and self.wire not in (known := [wire.name for wire in scenario.wires]):
+            remedy = f"{suggest(self.wire, known):.300}" if known else "Add it under [[wires]]."
+            yield "wire", f'no wire is named "{self.wire}". {remedy}'
+
+
+class LumpedPart(_OnWire):
+    """Takes the place of one cell of a wire. What is given is in series, and `current` is across it all."""
+
+    name: Name | None = Field(None, description="A name, for voltages and currents.")
+    at: Point3 = Field(description="A point of the wire in m, as [x, y, z], with z above the local ground.")
+    resistance: Resistance | None = Field(None, le=1e30, description="Resistance in Ω.")
+    inductance: Inductance | None = Field(None, le=1e6, description="Inductance in H.")
+    capacitance: Capacitance | None = Field(None, ge=1e-30, description="Capacitance in F.")
+    arrester: Curve | None = Field(None, description="A surge arrester's curve, as [[A, V], ...].")
+    voltage: Annotated[Current, BeforeValidator(_in_volts)] | None = Field(
+        None, description="A source in V, shaped like a current. It drives current the way the wire runs."
+    )
+    current: Current | None = Field(None, description="A source in A, which flows the way the wire runs.")
+
+    @property
+    def has_series_circuit(self) -> bool:
+        keys = self.resistance, self.inductance, self.capacitance, self.arrester, self.voltage
+        return any(key is not None for key in keys)
+
+    def check_contents(self, scenario: "Scenario") -> Problems:
+        if not self.has_series_circuit and self.current is None:
+            yield "", "it is empty. Give resistance, inductance, capacitance, arrester, voltage or current."
+
+
+class VoltageProbe(Part):
+    """The potential of a path's last point above its first, or of a part's far end above its near one."""
+
+    name: Name = Field(description="The label in the results.")
+    path: Points | None = Field(None, description="Points in m, as [[x, y, z], ...], z above the ground.")
+    part: Name | None = Field(None, description="The name of a part, in place of a path.")
+
+    def check_choice(self, scenario: "Scenario") -> Problems:
+        if (self.path is None) == (self.part is None):
+            yield "", "it needs either path or part. Give just one."
+
+    def check_path(self, scenario: "Scenario") -> Problems:
+        yield from stray_points(scenario, "path", self.path or ())
+        if self.path and len(set(self.path)) == 1:
+            yield "path", "its points are all the same. Give two that differ."
+
+
+class CurrentProbe(_OnWire):
+    """The current in a wire or a part. It is positive the way the wire runs."""
+
+    name: Name = Field(description="The label in the results.")
+    at: Point3 | None = Field(None, description="A point of a wire in m, as [x, y, z], z above the ground.")
+    part: Name | None = Field(None, description="The name of a part, in place of a point.")
+
+    def check_choice(self, scenario: "Scenario") -> Problems:
+        if (self.at is None) == (self.part is None):
+            yield "", "it needs either at or part. Give just one."

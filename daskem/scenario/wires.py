@@ -1,0 +1,189 @@
+"""Thin wires: single polylines, and the lines, electrodes and cages that are made of many."""
+
+import math
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from daskem.scenario.base import Name, Part, Problems
+from daskem.scenario.circuits import MOST_POINTS, Curve, Points, stray_points
+from daskem.scenario.units import Length, Point, PositiveLength, Resistance, Ring
+
+if TYPE_CHECKING:
+    from daskem.scenario.scenario import Scenario
+
+Depth = Annotated[Length, Field(ge=0)]
+
+
+def walls_at(scenario: "Scenario", point: tuple[float, ...]) -> list[int]:
+    """The axes on whose side wall, or top, a point in m lies."""
+    x, y, z = scenario.domain.size
+    reaches = zip((abs(point[0]), abs(point[1]), *point[2:]), (x / 2, y / 2, z), strict=False)
+    return [axis for axis, (reach, wall) in enumerate(reaches) if math.isclose(reach, wall, rel_tol=1e-9)]
+
+
+def _cannot_run_on(scenario: "Scenario", points: tuple[tuple[float, ...], ...]) -> Problems:
+    domain, channel = scenario.domain, scenario.channel
+    if domain.boundary != "open":
+        yield "endless", f'nothing can run on through boundary = "{domain.boundary}". Use the open one.'
+    elif channel and any(map(domain.outside, "xy", channel.at)):
+        yield "endless", "the channel is outside the domain. Enlarge domain.size to hold it, or end the wire."
+    elif not walls_at(scenario, points[0]) and not walls_at(scenario, points[-1]):
+        walls = f"x = ±{domain.size[0] / 2:g} m or y = ±{domain.size[1] / 2:g} m"
+        yield "endless", f"neither end is on the domain's wall ({walls}). Run one out to there."
+
+
+def _too_fine(scenario: "Scenario", key: str, spacing: float | None) -> Problems:
+    if spacing and spacing < (cell := scenario.domain.smallest_cell):
+        yield key, f"{spacing:g} m is less than a cell ({cell:g} m). Raise it, or use smaller cells."
+
+
+class _Wires(Part):
+    name: Name = Field(description="A name, for strikes, parts and messages.")
+
+
+class Wire(_Wires):
+    """A bare, perfectly conducting wire. It runs from its first point on, and joins whatever it touches."""
+
+    kind: Literal["wire"] = "wire"
+    points: Points = Field(description="Corners in m, as [[x, y, z], ...], with z above the local ground.")
+    radius: PositiveLength = Field(description="Radius in m, up to half a cell.")
+    endless: bool = Field(False, description="Whether an end on the domain's wall runs on through it.")
+
+    def check_points(self, scenario: "Scenario") -> Problems:
+        yield from stray_points(scenario, "points", self.points)
+
+    def check_endless(self, scenario: "Scenario") -> Problems:
+        if self.endless:
+            yield from _cannot_run_on(scenario, self.points)
+
+
+class LineConductor(Part):
+    """One conductor of an overhead line."""
+
+    height: PositiveLength = Field(description="Height above the ground in m.")
+    offset: Length = Field(0.0, description="Distance to the left of the route in m.")
+    radius: PositiveLength = Field(description="Radius in m.")
+    earthed: bool = Field(False, description="Whether it is bonded to every pole, as a shield wire is.")
+    arrester: Curve | None = Field(None, description="The curve of an arrester to every pole, [[A, V], ...].")
+
+    @property
+    def meets_poles(self) -> bool:
+        return self.earthed or self.arrester is not None
+
+    def check_bond(self, scenario: "Scenario") -> Problems:
+        if self.earthed and self.arrester:
+            yield "", "earthed would short the arrester. Keep one of the two."
+
+
+class OverheadLine(_Wires):
+    """Conductors along a route, and poles whose down leads earth some of them."""
+
+    kind: Literal["line"] = "line"
+    route: tuple[Point, ...] = Field(min_length=2, max_length=MOST_POINTS, description="As [[x, y], ...].")
+    conductors: tuple[LineConductor, ...] = Field(min_length=1, max_length=32, description="Its conductors.")
+    span: PositiveLength | None = Field(None, description="Longest distance in m between earthed poles.")
+    lead_radius: PositiveLength = Field(0.008, description="Radius in m of each pole's down lead and rod.")
+    rod_length: PositiveLength = Field(3.0, description="Length in m of each pole's rod, in lossy ground.")
+    earthing: Resistance | None = Field(None, description="Resistance in Ω at each foot, beyond the rod's.")
+    endless: bool = Field(False, description="Whether an end on the domain's wall runs on through it.")
+
+    def check_route(self, scenario: "Scenario") -> Problems:
+        yield from stray_points(scenario, "route", self.route)
+        legs = [complex(*end) - complex(*start) for start, end in pairwise(self.route)]
+        if 0 in legs or any(
+            (after / before).real < -0.9 * abs(after / before) for before, after in pairwise(legs)
+        ):
+            yield "route", "it repeats a point or doubles back. Give each corner once, in order."
+
+    def check_endless(self, scenario: "Scenario") -> Problems:
+        if self.endless:
+            yield from _cannot_run_on(scenario, self.route)
+
+    def check_span(self, scenario: "Scenario") -> Problems:
+        has_leads = any(conductor.meets_poles for conductor in self.conductors)
+        if has_leads and not self.span:
+            yield "span", "missing, though a conductor is earthed or has arresters. Give the poles' spacing."
+        if self.earthing is not None and not has_leads:
+            yield "earthing", "no conductor leads to it. Give one earthed = true, or an arrester."
+        yield from _too_fine(scenario, "span", self.span)
+
+    def check_clearances(self, scenario: "Scenario") -> Problems:
+        for n, passed in enumerate(self.conductors):
+            for served in self.conductors[:n] + self.conductors[n + 1 :]:
+                on_lead = passed.offset == 0 and passed.height <= served.height
+                on_arm = (
+                    passed.height == served.height and 0 < passed.offset * served.offset <= served.offset**2
+                )
+                if served.meets_poles and not passed.earthed and (on_lead or on_arm):
+                    yield f"conductors[{n}]", "another conductor's lead would touch it. Change its offset."
+                    break
+
+
+class _Buried(_Wires):
+    radius: PositiveLength = Field(0.008, description="Radius in m.")
+
+    def check_soil(self, scenario: "Scenario") -> Problems:
+        if scenario.has_perfect_ground:
+            yield "", "it lies inside perfect ground. Give ground.material."
+
+
+class Rod(_Buried):
+    """A vertical earthing rod."""
+
+    kind: Literal["rod"] = "rod"
+    at: Point = Field(description="Position in m, as [x, y].")
+    length: PositiveLength = Field(description="Length in m.")
+    depth: Depth = Field(0.0, description="Depth of its top in m.")
+
+
+class EarthingGrid(_Buried):
+    """A buried rectangular mesh."""
+
+    kind: Literal["grid"] = "grid"
+    at: Point = Field((0.0, 0.0), description="Centre in m, as [x, y].")
+    size: tuple[PositiveLength, PositiveLength] = Field(description="Sides in m, as [x, y].")
+    mesh: PositiveLength = Field(description="Greatest distance in m between conductors.")
+    depth: Depth = Field(0.5, description="Depth in m.")
+    rod_length: PositiveLength | None = Field(None, description="Length in m of a rod under each corner.")
+
+    def check_mesh(self, scenario: "Scenario") -> Problems:
+        yield from _too_fine(scenario, "mesh", self.mesh)
+
+    def check_size(self, scenario: "Scenario") -> Problems:
+        (x, y), (width, length) = self.at, self.size
+        yield from stray_points(scenario, "", tuple((x + n * width, y + n * length) for n in (-0.5, 0.5)))
+
+
+class Cage(_Wires):
+    """A building's steel. A "cage" is a mesh all over; "down_conductors" have one only on the roof."""
+
+    kind: Literal["cage", "down_conductors"] = "cage"
+    building: Name | None = Field(None, description="The building whose outline and height it takes.")
+    footprint: Ring | None = Field(None, description="Corners in m, as [[x, y], ...], in place of building.")
+    height: PositiveLength | None = Field(None, description="Height of the roof in m, with footprint.")
+    mesh: PositiveLength = Field(description="Greatest distance in m between conductors.")
+    radius: PositiveLength = Field(0.008, description="Radius in m.")
+    depth: Depth = Field(0.5, description="Depth in m of the floor's mesh, or earth ring, in lossy ground.")
+
+    def check_shape(self, scenario: "Scenario") -> Problems:
+        if [self.building is not None] * 2 != [self.footprint is None, self.height is None]:
+            yield "", "it needs either building, or both footprint and height. Give just those."
+        elif self.footprint:
+            yield from stray_points(scenario, "footprint", tuple((*xy, self.height) for xy in self.footprint))
+
+    def check_mesh(self, scenario: "Scenario") -> Problems:
+        yield from _too_fine(scenario, "mesh", self.mesh)
+
+
+def _plain_by_default(keys: Any) -> Any:
+    return {"kind": "wire", **keys} if isinstance(keys, Mapping) else keys
+
+
+Wires = Annotated[
+    Wire | OverheadLine | Rod | EarthingGrid | Cage,
+    Field(discriminator="kind"),
+    BeforeValidator(_plain_by_default),
+]
