@@ -8,9 +8,13 @@ CONCRETE = {"eps_r": 6.0, "mu_r": 1.13, "sigma": 0.05}
 
 
 def blocks(nx: int, ny: int, nz: int) -> list[tuple[int, int, int, int, int]]:
-    """(i0, j0, i1, j1, height) in cells of a grid that includes its layers, clear of the layers and the centre."""
+    """(i0, j0, i1, j1, height) in cells of the whole grid, clear of its layers and its centre."""
     draw = random.Random(2016).randint
-    corners = [(i, j) for i in range(LAYERS + 4, nx - LAYERS - 12, 12) for j in range(LAYERS + 4, ny - LAYERS - 12, 12)]
+    corners = [
+        (i, j)
+        for i in range(LAYERS + 4, nx - LAYERS - 12, 12)
+        for j in range(LAYERS + 4, ny - LAYERS - 12, 12)
+    ]
     return [
         (i, j, i + draw(4, 8), j + draw(4, 8), draw(2, max(min(nz // 2, nz - LAYERS - 1), 2)))
         for i, j in corners
@@ -26,7 +30,10 @@ def scenario_keys(shape: tuple[int, int, int], boundary: str, steps: int) -> dic
     """
     nx, ny, nz = shape
     margin = LAYERS * (boundary in ("layers", "open"))
-    domain = {"size": [CELL * (nx - 2 * margin), CELL * (ny - 2 * margin), CELL * (nz - margin)], "cell": CELL}
+    domain = {
+        "size": [CELL * (nx - 2 * margin), CELL * (ny - 2 * margin), CELL * (nz - margin)],
+        "cell": CELL,
+    }
     current = {"kind": "heidler", "amplitude": 28e3, "tau1": 1.8e-6, "tau2": 95e-6, "n": 2}
     return {
         "duration": steps * 1.9e-8,
@@ -41,6 +48,13 @@ def scenario_keys(shape: tuple[int, int, int], boundary: str, steps: int) -> dic
             }
             for i0, j0, i1, j1, height in blocks(*shape)
         ],
-        "channel": {"at": [0, 0], "model": "mtle", "speed": 1.5e8, "height": 7500, "decay": 2000, "current": current},
+        "channel": {
+            "at": [0, 0],
+            "model": "mtle",
+            "speed": 1.5e8,
+            "height": 7500,
+            "decay": 2000,
+            "current": current,
+        },
         "probes": [{"name": "street", "at": [30, 0], "z": 10}],
     }

@@ -23,7 +23,9 @@ def openems(shape: tuple[int, int, int], boundary: str, steps: int, folder: Path
     structure.GetGrid().SetDeltaUnit(CELL)
     for axis, count in zip("xyz", shape, strict=True):
         structure.GetGrid().SetLines(axis, [float(n) for n in range(count)])
-    material = structure.AddMaterial("concrete", epsilon=CONCRETE["eps_r"], mue=CONCRETE["mu_r"], kappa=CONCRETE["sigma"])
+    material = structure.AddMaterial(
+        "concrete", epsilon=CONCRETE["eps_r"], mue=CONCRETE["mu_r"], kappa=CONCRETE["sigma"]
+    )
     for i0, j0, i1, j1, height in blocks(*shape):
         material.AddBox([i0, j0, 0], [i1, j1, height])
     base = [shape[0] // 2, shape[1] // 2]
@@ -68,4 +70,6 @@ def gprmax(shape: tuple[int, int, int], boundary: str, steps: int, folder: Path)
 if __name__ == "__main__":
     name, nx, ny, nz, walls, count = sys.argv[1:]
     with tempfile.TemporaryDirectory() as scratch:
-        {"openems": openems, "gprmax": gprmax}[name]((int(nx), int(ny), int(nz)), walls, int(count), Path(scratch))
+        {"openems": openems, "gprmax": gprmax}[name](
+            (int(nx), int(ny), int(nz)), walls, int(count), Path(scratch)
+        )

@@ -68,7 +68,8 @@ def connected(scheduler: Any) -> Iterator[Client]:
         client = Client(**target, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError):
         raise RunError(
-            f"Cannot reach a Dask scheduler at {public_url(str(scheduler))}. Check the address and that it is running."
+            f"Cannot reach a Dask scheduler at {public_url(str(scheduler))}. "
+            "Check the address and that it is running."
         ) from None
     with client:
         yield client

@@ -62,7 +62,7 @@ def through_material(
 
 @inline
 def fetch_ahead(words: np.ndarray, s: Stencil, n: int, k: int, in_x: bool, in_y: bool) -> None:
-    """Ask for what the next columns along y will need. Their rows are too short for the processor to guess."""
+    """Ask for what the next columns along y will need. Rows are too short for the processor to guess."""
     record = abs(s.beside_y - s.own)
     prefetch(words, s.beside_x + record + n + 2 * k)
     if in_x:

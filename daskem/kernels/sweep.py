@@ -1,8 +1,8 @@
 """Several steps of a block on several threads, skewed in time so that each column is reused from cache.
 
 Column (i, j) takes step t at (u, v) = (i + t, j + t). All that it needs then lies at no greater t, u or v, so
-boxes in (t, u, v) are tiles that can run as soon as the three before them have. Threads draw tiles in an order
-that rarely makes them wait, and nothing is copied or computed twice.
+boxes in (t, u, v) are tiles that can run as soon as the three before them have. Threads draw tiles in an
+order that rarely makes them wait, and nothing is copied or computed twice.
 """
 
 import hashlib

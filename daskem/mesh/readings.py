@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from daskem.mesh.gaps import across_gaps, in_a_conductor, near_a_surface
 from daskem.mesh.grid import FIELDS, Grid, is_half
 from daskem.mesh.sampling import bracket, cell_of
 from daskem.mesh.scene import Scene
@@ -29,7 +30,7 @@ TERM = np.dtype(
 
 @dataclass(frozen=True, eq=False)
 class Readings:
-    """One stored group of series over (time, probe). Series ``v * len(names) + p`` is variable v at probe p."""
+    """A stored group over (time, probe). Series ``v * len(names) + p`` is variable v at probe p."""
 
     group: str
     names: list[str]
@@ -54,30 +55,71 @@ def probe_readings(scenario: Scenario, scene: Scene, grid: Grid) -> Readings:
     """All six components at each probe, interpolated linearly."""
     probes = scenario.all_probes
     x, y, height = np.array([(*probe.at, probe.z) for probe in probes], float).reshape(-1, 3).T
-    surface = scene.ground_height(x, y)
-    at = x, y, surface + height
     terms = np.zeros((len(FIELDS), len(probes), 8), TERM)
     terms["series"] = np.arange(len(FIELDS) * len(probes)).reshape(len(FIELDS), -1, 1)
     terms["anchor"] = np.stack([cell_of(grid, 0, x), cell_of(grid, 1, y)], axis=1)[:, None]
     terms["weight"] = terms["share"] = 1
+    near = np.flatnonzero(near_a_surface(scene, grid, x, y))
+    inside = in_a_conductor(scene, x[near], y[near], height[near]) if len(near) else near
     for component in range(len(FIELDS)):
-        brackets = [
-            bracket(grid, component, axis, at[axis], surface if axis == 2 else None) for axis in range(3)
-        ]
-        for corner, sides in enumerate(product((0, 1), repeat=3)):
-            term = terms[component, :, corner]
-            term["component"] = component
-            for axis, (side, (below, above, weight)) in enumerate(zip(sides, brackets, strict=True)):
-                term["ijk"[axis]] = above if side else below
-                is_own_direction = component < 3 and is_half(component, axis)
-                term["share" if is_own_direction else "weight"] *= weight if side else 1 - weight
-                if is_own_direction:
-                    term["across"] = (above - below) * (-1 if side else 1)
+        at = _interpolate(terms[component], scene, grid, component, x, y, height)
+        if component < 3 and len(near):
+            terms[component, near] = _outside_conductors(
+                terms[component, near], scene, grid, at[component, near], inside
+            )
     return Readings(
         "probes",
         [probe.name for probe in probes],
         {field: field_units(field) for field in FIELDS},
         terms[terms["share"] * terms["weight"] != 0],
-        {"x": x, "y": y, "z": at[2]},
+        {"x": x, "y": y, "z": scene.ground_height(x, y) + height},
         any(probe.derivatives for probe in probes),
     )
+
+
+def _interpolate(
+    terms: np.ndarray,
+    scene: Scene,
+    grid: Grid,
+    component: int,
+    x: np.ndarray,
+    y: np.ndarray,
+    height: np.ndarray,
+) -> np.ndarray:
+    """Fill in terms over (probe, corner), and give the points they read, in m over (axis, probe, corner).
+
+    Each column is read at the probe's height above that column's own ground.
+    """
+    terms["component"] = component
+    at = np.empty((3, *terms.shape))
+    at[0], at[1] = x[:, None], y[:, None]
+    surface = None
+    for axis, side in enumerate(np.array(list(product((0, 1), repeat=3))).T):
+        if axis == 2:
+            column = (grid.axes[n].positions(is_half(component, n))[terms["ij"[n]]] for n in range(2))
+            surface = scene.ground_height(*column).ravel()
+            at[2] = surface.reshape(terms.shape) + height[:, None]
+        found = bracket(grid, component, axis, at[axis].ravel(), surface)
+        below, above, weight = (part.reshape(terms.shape) for part in found)
+        terms["ijk"[axis]] = np.where(side, above, below)
+        is_own_direction = component < 3 and is_half(component, axis)
+        terms["share" if is_own_direction else "weight"] *= np.where(side, weight, 1 - weight)
+        if is_own_direction:
+            terms["across"] = (above - below) * (1 - 2 * side)
+    return at
+
+
+def _outside_conductors(
+    terms: np.ndarray, scene: Scene, grid: Grid, at: np.ndarray, inside: np.ndarray
+) -> np.ndarray:
+    """The terms of one E component, changed where a conductor's surface cuts the edge that holds the probe."""
+    flat, axis = terms.ravel(), int(terms["component"][0, 0])
+    index = np.column_stack([flat[name] for name in "ijk"])
+    index[:, axis] = cell_of(grid, axis, at.ravel())
+    index, factor = across_gaps(scene, grid, axis, index, inside.repeat(terms.shape[1]))
+    cut = ~np.isnan(factor)
+    for name, values in zip("ijk", index.T, strict=True):
+        flat[name][cut] = values[cut]
+    flat["weight"][cut] *= factor[cut]
+    flat["across"][cut] = 0
+    return flat.reshape(terms.shape)

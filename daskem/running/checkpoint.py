@@ -1,7 +1,7 @@
 """The whole state as chunked Zarr, written block by block and readable under any other division.
 
-A block is a group of two arrays. `sizes` has the length of each column's record. `words` has the records, strip
-after strip along y and row after row in a strip, so that a neighbour reads its halo and little else.
+A block is a group of two arrays. `sizes` has the length of each column's record. `words` has the records,
+strip after strip along y and row after row in a strip, so that a neighbour reads little but its halo.
 """
 
 from collections.abc import Iterator

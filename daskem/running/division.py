@@ -171,7 +171,7 @@ class Divider:
             count > max(n // narrowest, 1) for count, n in zip(counts, self.shape, strict=True)
         ):
             raise RunError(
-                f"blocks = {asked}: {self.shape[0]} × {self.shape[1]} columns cannot be cut into so many blocks "
+                f"blocks = {asked}: {self.shape[0]} × {self.shape[1]} columns do not make so many blocks "
                 f"at least {narrowest} wide. Ask for fewer."
             )
         return counts

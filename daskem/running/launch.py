@@ -87,14 +87,14 @@ def _continued(
     )
     if wanted.duration < stored.duration:
         raise DaskemError(
-            f"duration = {wanted.duration:g} s is less than the run's {stored.duration:g} s. It can only grow."
+            f"duration = {wanted.duration:g} s is under the run's {stored.duration:g} s. It can only grow."
         )
     return build_model(wanted, scene)
 
 
 @contextmanager
 def _workers(model: Model, location: Location, options: RunOptions) -> Iterator[tuple[Client, Division]]:
-    """The cluster, and the run's division over it. A run that cannot fit is refused before any worker starts."""
+    """The cluster, and the run's division over it. One that cannot fit is refused before workers start."""
     if options.device != "cpu":
         raise RunError("This version of daskem has no CUDA back end.")
     if (scheduler := chosen_scheduler(options)) is not None:
@@ -125,7 +125,7 @@ def _workers(model: Model, location: Location, options: RunOptions) -> Iterator[
 
 
 def _divide_cluster(model: Model, client: Client, options: RunOptions) -> Division:
-    """Divide the run over the workers there are, once those that the cluster was asked for have had time to come."""
+    """Divide the run over the workers there are, once the first and those behind it have come."""
     if not client.nthreads():
         log.info("Waiting for the cluster's workers.")
         cluster_resources(client, options, WORKER_PATIENCE_SECONDS)

@@ -58,12 +58,13 @@ class ResultStore:
             return
         if is_file or self._own_attributes() is None:
             raise StoreError(
-                f"{self.location} exists and daskem did not write it, so it is never replaced. Choose another path."
+                f"{self.location} exists and daskem did not write it, so it is never replaced. "
+                "Choose another path."
             )
         if not overwrite:
             raise StoreError(
-                f'{self.location} already holds a run. Continue it with "daskem resume", choose another path, '
-                "or replace it with --overwrite (overwrite=True in Python)."
+                f'{self.location} already holds a run. Continue it with "daskem resume", '
+                "choose another path, or replace it with --overwrite (overwrite=True in Python)."
             )
 
     def clear(self) -> None:
@@ -97,7 +98,7 @@ class ResultStore:
         self.update(**attributes)
 
     def update(self, **attributes: Any) -> None:
-        """Change root attributes. They share one file with the consolidated metadata, which so never goes stale."""
+        """Change root attributes. The consolidated metadata is in the same file, so it never goes stale."""
         self.lease.check()
         self._root["attributes"] |= attributes
         (self.location / "zarr.json").write(json.dumps(self._root).encode())

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass, replace
+from functools import partial
 from weakref import WeakValueDictionary
 
 from distributed import get_worker
@@ -61,7 +62,7 @@ class Workspace:
 def _check_store(handshake: Location, worker: int) -> None:
     if not (handshake / "client").exists():
         raise StoreError(
-            f"A worker cannot see {handshake.url.rpartition('/.')[0] if handshake.is_local else 'the store'}. "
+            f"A worker cannot see {str(handshake).rpartition('/.')[0]}. "
             "Use a shared file system or a URL, such as hdfs://, that every worker reaches."
         )
     (handshake / str(worker)).write(b"")
@@ -118,11 +119,11 @@ def stream(run: str, block: int, source: Checkpoint | None, target: Checkpoint) 
     """Read a block and its halo from one checkpoint, and write the block, some steps on, to the next."""
     space = _workspace(run)
     with space.turn:
-        solver = space.solver(block)
-        start = source.step if source else 0
-        state, outputs = solver.advance(
-            lambda: source.load(solver.padded) if source else (), start, target.step
-        )
-        target.save(block, state)
-        del solver, state
+        return _stream(space.solver(block), block, source, target)
+
+
+def _stream(solver: BlockSolver, block: int, source: Checkpoint | None, target: Checkpoint) -> Outputs:
+    pieces = partial(source.load, solver.padded) if source else tuple
+    state, outputs = solver.advance(pieces, source.step if source else 0, target.step)
+    target.save(block, state)
     return outputs

@@ -84,7 +84,7 @@ class BlockSolver:
         return np.empty(self.records.length * self.model.dtype.itemsize + CACHE_LINE, np.uint8)
 
     def _allocate(self) -> Piece:
-        """Reuse the memory of a state that nobody holds any more: fresh pages cost as much as several steps."""
+        """Reuse the memory of a state that nobody holds any more: fresh pages cost several steps."""
         memory = self._unused.pop() if self._unused else self._fresh_memory()
         aligned = memoryview(memory)[-memory.ctypes.data % CACHE_LINE :][: len(memory) - CACHE_LINE]
         words = np.frombuffer(aligned, self.model.dtype)

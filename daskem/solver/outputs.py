@@ -11,7 +11,7 @@ class Series(NamedTuple):
 
     step: int
     order: np.ndarray
-    """Over (sum, 3): the series, counted on through all groups, and the column that anchors this part of it."""
+    """Over (sum, 3): the series, counted through all groups, and the column that anchors this part."""
     values: np.ndarray
     """Over (step, sum)."""
 

@@ -45,7 +45,7 @@ def _terms_in(groups: list[Readings], owned: Region) -> np.ndarray:
 
 
 def _shares(terms: np.ndarray, coefficients: Coefficients) -> np.ndarray:
-    """E jumps across a face of a building, so there a probe takes the nearer side, or on a tie the outside."""
+    """E jumps across a building's face, so there a probe takes the nearer side, or on a tie the outside."""
     place = np.stack([terms["i"], terms["j"], terms["k"]])
     opposite = place + (np.arange(3)[:, None] == terms["component"]) * terms["across"]
     here, there = (coefficients.gain(*at, terms["component"]) for at in (place, opposite))

@@ -101,7 +101,7 @@ class Records:
         return (i.astype(np.int64) - self.region.i0) * self.region.shape[1] + j - self.region.j0
 
     def word(self, i: np.ndarray, j: np.ndarray, offset: np.ndarray | int) -> np.ndarray:
-        """The index of an offset into column (i, j)'s record; a spare word for a column outside the region."""
+        """The index of an offset into column (i, j)'s record; a spare word if that is outside the region."""
         inside = self.region.holds(i, j)
         start = self.starts[(i - self.region.i0) * inside, (j - self.region.j0) * inside]
         return np.where(inside, start + offset, self.spare)
