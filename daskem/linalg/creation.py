@@ -1,0 +1,169 @@
+"""Making matrices: from arrays, constants, functions of the indices and random numbers."""
+
+import operator
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from daskem.linalg.engine import ops, running
+from daskem.linalg.engine import value as values
+from daskem.linalg.engine.exchange import from_dask
+from daskem.linalg.engine.layout import Cuts, Shape, Tiles, local, overlap, regular, touched
+from daskem.linalg.engine.ops import Array
+from daskem.linalg.engine.value import Value
+from daskem.linalg.matrix import Matrix, implements, local_array, numeric
+
+Size = int | tuple[int, ...]
+
+
+def _is(data: Any, module: str, name: str) -> bool:
+    return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))
+
+
+def _as_handle(data: Any) -> Any:
+    """Lazy collections as handles. A DataArray's first dimension gives the rows, and the rest the columns."""
+    if _is(data, "xarray", "DataArray"):
+        data = data.data if data.chunks or data.variable._in_memory else data.chunk("auto").data
+        if data.ndim > 2:
+            whole = data.rechunk(("auto", *[-1] * (data.ndim - 1))) if hasattr(data, "rechunk") else data
+            data = whole.reshape(len(data), -1)
+    if _is(data, "dask.array", "Array") and data.ndim in (1, 2):
+        numeric(data.dtype)
+        return Matrix(from_dask(data if data.ndim == 2 else data[:, None]), data.ndim)
+    if hasattr(data, "__dask_graph__"):
+        raise ValueError("Only a Dask array of one or two dimensions converts to a Matrix. Reshape it first.")
+    return data
+
+
+def asarray(data: Any, dtype: DTypeLike | None = None, *, tiles: Tiles = None) -> Matrix:
+    """A copy of a NumPy array, Dask array or DataArray on the cluster; or a `Matrix`, converted as asked.
+
+    `tiles` overrides the automatic layout: `(rows, columns)`, in which None is a whole axis, one size for both,
+    or "rows", "columns" or "blocks".
+    """
+    data = _as_handle(data)
+    if not isinstance(data, Matrix):
+        array = local_array(data if dtype is None or np.ma.is_masked(data) else np.asarray(data, dtype))
+        cuts, ndim = _plan(array.shape, array.dtype, tiles)
+        return Matrix(running.upload(array if ndim == 2 else array[:, None], cuts), ndim)
+    data = data if dtype is None else data.astype(dtype, copy=False)
+    if tiles is None or (cuts := values.plan(data.value.shape, data.dtype, tiles)) == data.value.cuts:
+        return data
+    return Matrix(running.store(running.regrouped(data.value, cuts), spread=True), data.ndim)
+
+
+def _plan(shape: Size, dtype: DTypeLike, tiles: Tiles) -> tuple[Cuts, int]:
+    lengths = [operator.index(n) for n in (shape if isinstance(shape, tuple | list) else [shape])]
+    if len(lengths) not in (1, 2):
+        raise ValueError(f"A Matrix has one or two dimensions, not the shape {tuple(lengths)}.")
+    if min(lengths) < 0:
+        raise ValueError("negative dimensions are not allowed")
+    return values.plan((lengths[0], [*lengths, 1][1]), numeric(dtype), tiles), len(lengths)
+
+
+def full(shape: Size, fill_value: Any, dtype: DTypeLike | None = None, *, tiles: Tiles = None) -> Matrix:
+    """As `numpy.full`, with a scalar. It takes no memory until it is changed."""
+    number = np.full((), fill_value, dtype)
+    cuts, ndim = _plan(shape, number.dtype, tiles)
+    return Matrix(values.constant(number, number.dtype, cuts), ndim)
+
+
+def zeros(shape: Size, dtype: DTypeLike = float, *, tiles: Tiles = None) -> Matrix:
+    """As `numpy.zeros`."""
+    return full(shape, 0, dtype, tiles=tiles)
+
+
+def ones(shape: Size, dtype: DTypeLike = float, *, tiles: Tiles = None) -> Matrix:
+    """As `numpy.ones`."""
+    return full(shape, 1, dtype, tiles=tiles)
+
+
+def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float, *, tiles: Tiles = None) -> Matrix:
+    """As `numpy.eye`."""
+    return Matrix(values.identity(dtype, _plan((N, N if M is None else M), dtype, tiles)[0], k))
+
+
+@implements(np.full_like)
+def _full_like(
+    a: Matrix, fill_value: Any, dtype: DTypeLike | None = None, *, shape: Size | None = None
+) -> Matrix:
+    if shape is not None:
+        return full(shape, fill_value, dtype or a.dtype)
+    return Matrix(values.constant(fill_value, numeric(dtype or a.dtype), a.value.cuts), a.ndim)
+
+
+for _function, _fill in ((np.zeros_like, 0), (np.empty_like, 0), (np.ones_like, 1)):
+    implements(_function)(lambda a, *args, _n=_fill, **options: _full_like(a, _n, *args, **options))
+
+
+def _on_indices(function: Callable[..., Any], ndim: int, dtype: DTypeLike, rows: range, cols: range) -> Array:
+    axes = [np.arange(span.start, span.stop).astype(dtype) for span in (rows, cols)[:ndim]]
+    grids = np.meshgrid(*axes, indexing="ij")
+    return np.broadcast_to(function(*grids), grids[0].shape).reshape(len(rows), len(cols))
+
+
+def fromfunction(
+    function: Callable[..., Any], shape: Size, *, dtype: DTypeLike = float, tiles: Tiles = None
+) -> Matrix:
+    """As `numpy.fromfunction`, called by the workers on each tile's indices. It must work element by element."""
+    ndim = _plan(shape, dtype, tiles)[1]
+    read = partial(_on_indices, running.frozen(function), ndim, dtype)
+    with np.errstate(all="ignore"):
+        result = read(range(1), range(1)).dtype
+    return Matrix(Value(ops.Source(read), [], result, _plan(shape, result, tiles)[0]), ndim)
+
+
+@dataclass(frozen=True)
+class _Random:
+    """Draws patches whose size depends on the shape alone, each from its own stream."""
+
+    distribution: str
+    entropy: Any
+    shape: Shape
+    dtype: np.dtype
+
+    def __call__(self, rows: range, cols: range) -> Array:
+        width = min(self.shape[1], max(256, 2**16 // self.shape[0]))
+        down, across = regular(self.shape[0], 2**16 // width), regular(self.shape[1], width)
+        real = np.finfo(self.dtype).dtype
+        out = np.empty((len(rows), len(cols)), self.dtype)
+        for i in touched(down, rows):
+            for j in touched(across, cols):
+                r, c = range(*down[i : i + 2]), range(*across[j : j + 2])
+                generator = np.random.default_rng(np.random.SeedSequence(self.entropy, spawn_key=(i, j)))
+                size = (len(r), len(c) * self.dtype.itemsize // real.itemsize)
+                patch = getattr(generator, self.distribution)(size, real).view(self.dtype)
+                inner = overlap(r, rows), overlap(c, cols)
+                out[local(inner[0], rows.start), local(inner[1], cols.start)] = patch[
+                    local(inner[0], r.start), local(inner[1], c.start)
+                ]
+        return out
+
+
+def _random(distribution: str, shape: Size, seed: int | None, dtype: DTypeLike, tiles: Tiles) -> Matrix:
+    if np.dtype(dtype).char not in "fdFD":
+        raise TypeError(
+            f"Random matrices are float32, float64, complex64 or complex128, not {np.dtype(dtype)}."
+        )
+    cuts, ndim = _plan(shape, dtype, tiles)
+    draw = _Random(
+        distribution, np.random.SeedSequence(seed).entropy, (cuts[0][-1], cuts[1][-1]), numeric(dtype)
+    )
+    return Matrix(Value(ops.Source(draw), [], dtype, cuts), ndim)
+
+
+def random(shape: Size, seed: int | None = None, dtype: DTypeLike = float, *, tiles: Tiles = None) -> Matrix:
+    """Uniform numbers in [0, 1), in each part if complex. A seed gives one matrix on any tiles and cluster."""
+    return _random("random", shape, seed, dtype, tiles)
+
+
+def standard_normal(
+    shape: Size, seed: int | None = None, dtype: DTypeLike = float, *, tiles: Tiles = None
+) -> Matrix:
+    """Normal numbers of mean 0 and variance 1, in each part if complex; otherwise as `random`."""
+    return _random("standard_normal", shape, seed, dtype, tiles)

@@ -1,0 +1,225 @@
+"""What runs on a worker: a chain of lazy operations, in strips that stay in the cache."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from daskem.linalg.engine.layout import Shape, local, overlap
+from daskem.linalg.engine.ops import Array, Key, Need, Op, Source, Stored, copy_into
+
+STRIP_BYTES = 2**19
+
+
+class Step(NamedTuple):
+    """One operation of a recipe. Its inputs are positions of earlier steps."""
+
+    op: Op
+    inputs: tuple[int, ...]
+    shapes: tuple[Shape, ...]
+    dtype: np.dtype
+
+
+Recipe = Sequence[Step]
+
+
+@dataclass(frozen=True)
+class Block:
+    """Stands for a rectangle of a step's result among a task's arguments."""
+
+    step: int
+    rows: range
+    cols: range
+
+
+@dataclass(frozen=True)
+class Ref:
+    """Stands for another task's result among a task's arguments."""
+
+    key: Key
+
+
+@dataclass(frozen=True)
+class Strips:
+    """Stands for an iterator of (slot, rows, columns, arrays): blocks of equal height, cut alike."""
+
+    items: Sequence[tuple[Hashable, Sequence[Block]]]
+    least: int
+
+
+def reach(recipe: Recipe, blocks: Iterable[Block]) -> set[Need]:
+    """Every non-empty rectangle of every step that those blocks are computed from."""
+    seen: set[Need] = set()
+    todo = [(block.step, block.rows, block.cols) for block in blocks]
+    while todo:
+        k, rows, cols = need = todo.pop()
+        if rows and cols and need not in seen:
+            seen.add(need)
+            step = recipe[k]
+            todo += [(step.inputs[n], r, c) for n, r, c in step.op.needs(rows, cols, step.shapes)]
+    return seen
+
+
+class Evaluator:
+    """Computes blocks of a recipe from a task's inputs."""
+
+    def __init__(self, recipe: Recipe, data: dict[Key, Any]) -> None:
+        self.recipe, self.data = recipe, data
+        self.known: dict[Need, Array] = {}
+        self.loaded: dict[Need, Array] = {}
+        # Workers return freed memory to the system at once, so each new temporary would fault in afresh.
+        self.spare: dict[tuple[int, np.dtype], list[Array]] = defaultdict(list)
+        self.lent: list[Array] = []
+
+    def resolve(self, argument: Any) -> Any:
+        """An argument with its placeholders filled. A list becomes an iterator, to hold one item at a time."""
+        if isinstance(argument, Block):
+            return self._block(argument)
+        if isinstance(argument, Ref):
+            return self.data[argument.key]
+        if isinstance(argument, Strips):
+            return self._strips(argument)
+        if type(argument) is tuple:
+            return tuple(map(self.resolve, argument))
+        return map(self.resolve, argument) if type(argument) is list else argument
+
+    def _scratch(self, shape: Shape, dtype: np.dtype, order: Literal["C", "F"] = "C") -> Array:
+        spare = self.spare[shape[0] * shape[1], dtype]
+        self.lent.append(spare.pop() if spare else np.empty(shape[0] * shape[1], dtype))
+        return self.lent[-1].reshape(shape, order=order)
+
+    def _recycle(self) -> None:
+        for array in self.lent:
+            self.spare[array.size, array.dtype].append(array)
+        self.lent, self.known = [], {}
+
+    def _read(self, k: int, rows: range, cols: range, out: Array | None = None) -> Array:
+        if (k, rows, cols) in self.known:
+            return self.known[k, rows, cols]
+        op, inputs, shapes, dtype = self.recipe[k]
+        shape = (len(rows), len(cols))
+        new: Callable[..., Array] = partial(self._scratch, shape, dtype) if out is None else lambda *_: out
+        if 0 in shape:
+            result = np.empty(shape, dtype)
+        elif isinstance(op, Stored):
+            result = op.assemble(rows, cols, self.data, new)
+        elif isinstance(op, Source):
+            result = self._from_loaded(k, rows, cols)
+        else:
+            blocks = [self._read(inputs[n], r, c) for n, r, c in op.needs(rows, cols, shapes)]
+            result = op.compute(rows, cols, blocks, new)
+        self.known[k, rows, cols] = result = result.astype(dtype, copy=False)
+        return result
+
+    def _from_loaded(self, k: int, rows: range, cols: range) -> Array:
+        for (step, r, c), array in self.loaded.items():
+            if step == k and overlap(r, rows) == rows and overlap(c, cols) == cols:
+                return array[local(rows, r.start), local(cols, c.start)]
+        raise AssertionError("a strip lies outside its tile")
+
+    def _load(self, blocks: Sequence[Block]) -> None:
+        """Read each source once, over all that the blocks need of it."""
+        self.loaded, self.known = {}, {}
+        needs = reach(self.recipe, blocks)
+        for k in {k for k, _, _ in needs}:
+            if isinstance(op := self.recipe[k].op, Source):
+                wanted = [(rows, cols) for step, rows, cols in needs if step == k]
+                r, c = (
+                    range(min(s.start for s in axis), max(s.stop for s in axis))
+                    for axis in zip(*wanted, strict=True)
+                )
+                if len(r) * len(c) <= 2 * sum(len(rows) * len(cols) for rows, cols in wanted):
+                    wanted = [(r, c)]
+                self.loaded |= {(k, rows, cols): op.read(rows, cols) for rows, cols in wanted}
+
+    def _strip_length(self, probes: Sequence[Block], probed: int) -> int | None:
+        """How long a strip may be, from the temporaries of a trial one. None if there are none."""
+        sizes = [
+            len(rows) * len(cols) * step.dtype.itemsize
+            for k, rows, cols in reach(self.recipe, probes)
+            if (step := self.recipe[k]).op.cost and not isinstance(step.op, Source)
+        ]
+        return max(64, STRIP_BYTES * probed // max(sizes)) if sizes else None
+
+    def _block(self, block: Block) -> Array:
+        k, rows, cols = block.step, block.rows, block.cols
+        self._load([block])
+        wide = len(cols) > 4 * len(rows)
+        span = cols if wide else rows
+
+        def strip(part: slice) -> Block:
+            return Block(k, rows, cols[part]) if wide else Block(k, rows[part], cols)
+
+        length = self._strip_length([strip(slice(64))], len(span[:64]))
+        if length is None:
+            result = self._read(k, rows, cols)
+            self.lent = []
+            return result
+        out = np.empty((len(rows), len(cols)), self.recipe[k].dtype, "F" if wide else "C")
+        for start in range(0, len(span), length):
+            part = slice(start, start + length)
+            target, piece = (out[:, part] if wide else out[part]), strip(part)
+            if (result := self._read(k, piece.rows, piece.cols, target)) is not target:
+                copy_into(target, result)
+            self._recycle()
+        return out
+
+    def _strips(self, strips: Strips) -> Iterator[tuple[Hashable, range, range, list[Array]]]:
+        for slot, blocks in strips.items:
+            self._load(blocks)
+            rows, cols = blocks[0].rows, blocks[0].cols
+            probes = [Block(block.step, block.rows[:64], block.cols) for block in blocks]
+            length = max(strips.least, self._strip_length(probes, len(rows[:64])) or len(rows))
+            for start in range(0, max(1, len(rows)), length):
+                part = slice(start, start + length)
+                yield slot, rows[part], cols, [self._read(b.step, b.rows[part], b.cols) for b in blocks]
+                self._recycle()
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any task runs, since Dask's own threads already fill the cores."""
+
+    def __init__(self) -> None:
+        self.controller = ThreadpoolController().select(user_api="blas")
+        self.lock, self.users = threading.Lock(), 0
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self.lock:
+            if not self.users:
+                self.limit = self.controller.limit(limits=1)
+            self.users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.users -= 1
+                if not self.users:
+                    self.limit.restore_original_limits()
+
+
+_serial_blas = cache(_SerialBlas)
+_setup_lock = threading.Lock()
+
+
+@dataclass(frozen=True, repr=False)
+class Call:
+    """A task: called with the data of its dependencies, it runs a function on its resolved arguments."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    recipe: Recipe
+    dependencies: tuple[Key, ...]
+
+    def __call__(self, *data: Any) -> Any:
+        evaluator = Evaluator(self.recipe, dict(zip(self.dependencies, data, strict=True)))
+        with _setup_lock:
+            serial = _serial_blas()
+        with serial.held(), np.errstate(all="ignore"):
+            return self.function(*evaluator.resolve(self.arguments))

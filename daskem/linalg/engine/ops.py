@@ -1,0 +1,261 @@
+"""Lazy operations. Each can compute any rectangle of its result from rectangles of its inputs.
+
+So any chain of them fuses into one task, and operands need not be tiled alike.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from daskem.linalg.engine.layout import Cuts, Edges, Shape, local, overlap, shifted, touched
+
+Array = np.ndarray
+Key = str | tuple[str, int, int]
+Need = tuple[int, range, range]
+"""The position of an input, and the rows and columns wanted of it."""
+Allocate = Callable[..., Array]
+"""Gives an uninitialised array for the rectangle in hand; takes an optional memory order."""
+Indices = range | Array
+
+COSTLY = 1000
+
+
+def as_slice(indices: range, origin: int = 0) -> slice:
+    stop = indices.stop - origin
+    return slice(indices.start - origin, stop if stop >= 0 else None, indices.step)
+
+
+def copy_into(target: Array, source: Array) -> None:
+    """Assign, in cache-sized patches where the memory orders differ. NumPy is many times slower there."""
+    crossed = (target.strides[0] < target.strides[1]) != (source.strides[0] < source.strides[1])
+    if not crossed or min(source.shape) < 16:
+        target[...] = source
+        return
+    if target.strides[0] < target.strides[1]:
+        target, source = target.T, source.T
+    for i in range(0, source.shape[0], 512):
+        for j in range(0, source.shape[1], 32):
+            target[i : i + 512, j : j + 32] = source[i : i + 512, j : j + 32]
+
+
+class Op:
+    cost: ClassVar[int] = 0
+    """Roughly the passes over memory that it makes; zero for a view."""
+
+    def needs(self, rows: range, cols: range, shapes: Sequence[Shape]) -> list[Need]:
+        return []
+
+    def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Stored(Op):
+    """Tiles in the workers' memory. A tile may omit leading rows of zeros, as a triangular factor's do."""
+
+    name: str
+    cuts: Cuts
+
+    def key(self, i: int, j: int) -> Key:
+        return (self.name, i, j)
+
+    def tiles(self, rows: range, cols: range) -> list[tuple[int, int]]:
+        return [(i, j) for i in touched(self.cuts[0], rows) for j in touched(self.cuts[1], cols)]
+
+    def assemble(self, rows: range, cols: range, data: Mapping[Key, Array], new: Allocate) -> Array:
+        out = None
+        for i, j in self.tiles(rows, cols):
+            tile, bottom, left = data[self.key(i, j)], self.cuts[0][i + 1], self.cuts[1][j]
+            top = bottom - len(tile)
+            r, c = overlap(rows, range(top, bottom)), overlap(cols, range(left, self.cuts[1][j + 1]))
+            piece = tile[local(r, top), local(c, left)]
+            if r == rows and c == cols:
+                return piece
+            out = new() if out is None else out
+            if zeros := overlap(rows, range(self.cuts[0][i], top)):
+                out[local(zeros, rows.start), local(c, cols.start)] = 0
+            if r:
+                copy_into(out[local(r, rows.start), local(c, cols.start)], piece)
+        assert out is not None
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class Inline(Op):
+    """A small array that travels with the task."""
+
+    array: Array
+
+    def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
+        return self.array[local(rows), local(cols)]
+
+
+@dataclass(frozen=True, eq=False)
+class Source(Op):
+    """Data read or generated on demand, a whole tile at a time."""
+
+    cost = COSTLY
+    read: Callable[[range, range], Array]
+
+    def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
+        return self.read(rows, cols)
+
+
+class RowNumbers(Op):
+    def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
+        return np.arange(rows.start, rows.stop)[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Map(Op):
+    """An elementwise function with broadcasting. Inputs take the places of `...` among the arguments."""
+
+    cost = 1
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+
+    def needs(self, rows: range, cols: range, shapes: Sequence[Shape]) -> list[Need]:
+        return [
+            (k, range(1) if m == 1 else rows, range(1) if n == 1 else cols) for k, (m, n) in enumerate(shapes)
+        ]
+
+    def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
+        rest = iter(blocks)
+        arguments = [next(rest) if argument is ... else argument for argument in self.arguments]
+        if isinstance(self.function, np.ufunc):
+            by_column = all(block.strides[0] < block.strides[1] for block in blocks)
+            return self.function(*arguments, out=new("F" if by_column else "C"))
+        return np.broadcast_to(self.function(*arguments), (len(rows), len(cols)))
+
+
+class Transpose(Op):
+    def needs(self, rows: range, cols: range, shapes: Sequence[Shape]) -> list[Need]:
+        return [(0, cols, rows)]
+
+    def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
+        return blocks[0].T
+
+
+@dataclass(frozen=True, eq=False)
+class Window(Op):
+    """A slice of each axis, with any step."""
+
+    rows: range
+    cols: range
+
+    def needs(self, rows: range, cols: range, shapes: Sequence[Shape]) -> list[Need]:
+        r, c = self.rows[local(rows)], self.cols[local(cols)]
+        return [
+            (0, range(min(r[0], r[-1]), max(r[0], r[-1]) + 1), range(min(c[0], c[-1]), max(c[0], c[-1]) + 1))
+        ]
+
+    def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
+        return blocks[0][:: self.rows.step, :: self.cols.step]
+
+
+@dataclass(frozen=True, eq=False)
+class Stack(Op):
+    """Inputs one below another, each beginning at its edge."""
+
+    cost = 1
+    edges: Edges
+
+    def _parts(self, rows: range) -> list[tuple[int, range]]:
+        return [(k, overlap(rows, range(*self.edges[k : k + 2]))) for k in touched(self.edges, rows)]
+
+    def needs(self, rows: range, cols: range, shapes: Sequence[Shape]) -> list[Need]:
+        return [(k, shifted(part, -self.edges[k]), cols) for k, part in self._parts(rows)]
+
+    def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
+        if len(blocks) == 1:
+            return blocks[0]
+        biggest = max(blocks, key=len)
+        return np.concatenate(blocks, out=new("F" if biggest.strides[0] < biggest.strides[1] else "C"))
+
+
+@dataclass(frozen=True, eq=False)
+class Patch(Op):
+    """The first input, with the second written at these increasing rows and columns."""
+
+    cost = 1
+    rows: Indices
+    cols: Indices
+
+    def _within(self, rows: range, cols: range) -> tuple[range, range]:
+        r, c = (
+            range(bisect_left(targets, span.start), bisect_left(targets, span.stop))  # type: ignore[arg-type]
+            for targets, span in ((self.rows, rows), (self.cols, cols))
+        )
+        return r, c
+
+    def needs(self, rows: range, cols: range, shapes: Sequence[Shape]) -> list[Need]:
+        return [(0, rows, cols), (1, *self._within(rows, cols))]
+
+    def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
+        if not blocks[1].size:
+            return blocks[0]
+        r, c = self._within(rows, cols)
+        where = tuple(
+            as_slice(targets, origin) if isinstance(targets, range) else targets - origin
+            for targets, origin in ((self.rows[local(r)], rows.start), (self.cols[local(c)], cols.start))
+        )
+        out = new()
+        out[...] = blocks[0]
+        out[where] = blocks[1]
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class Reshape(Op):
+    """The same elements in row-major order, in rows of another width."""
+
+    cost = 1
+    width: int
+    old_width: int
+
+    def needs(self, rows: range, cols: range, shapes: Sequence[Shape]) -> list[Need]:
+        old = range(rows.start * self.width // self.old_width, -(-rows.stop * self.width // self.old_width))
+        return [(0, old, range(self.old_width))]
+
+    def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
+        skip = rows.start * self.width % self.old_width
+        flat = blocks[0].reshape(-1)[skip : skip + len(rows) * self.width]
+        return flat.reshape(-1, self.width)[:, local(cols)]
+
+
+@dataclass(frozen=True, eq=False)
+class ByRow(Op):
+    """A function of whole rows that gives a row, or one number, for each."""
+
+    cost = 2
+    function: Callable[[Array], Array]
+
+    def needs(self, rows: range, cols: range, shapes: Sequence[Shape]) -> list[Need]:
+        return [(0, rows, range(shapes[0][1]))]
+
+    def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
+        return self.function(blocks[0]).reshape(len(rows), -1)[:, local(cols)]
+
+
+class Diagonal(Op):
+    def needs(self, rows: range, cols: range, shapes: Sequence[Shape]) -> list[Need]:
+        return [(0, rows, rows)]
+
+    def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
+        return blocks[0].diagonal()[:, None]
+
+
+class Product(Op):
+    """A product whose inner dimension is short enough to be read whole."""
+
+    cost = COSTLY
+
+    def needs(self, rows: range, cols: range, shapes: Sequence[Shape]) -> list[Need]:
+        inner = range(shapes[0][1])
+        return [(0, rows, inner), (1, inner, cols)]
+
+    def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
+        return np.matmul(blocks[0], blocks[1], out=new())

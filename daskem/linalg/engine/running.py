@@ -1,0 +1,254 @@
+"""The common kinds of job: upload, store, fetch, fold, move tiles about, and work on one worker."""
+
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from dask.utils import format_bytes
+from numpy.typing import DTypeLike
+from threadpoolctl import threadpool_limits
+
+from daskem.linalg.engine import layout, ops, scheduler
+from daskem.linalg.engine.evaluate import Ref
+from daskem.linalg.engine.job import Job, Rows, compact
+from daskem.linalg.engine.layout import Cuts, Shape, edges_at, is_small, local
+from daskem.linalg.engine.ops import Array
+from daskem.linalg.engine.value import Part, Value, ancestry, inline, plan, retiled
+
+LONGEST_CHAIN = 64
+MOST_PINNED = 4
+FETCH_BYTES = 2**28
+
+Items = Sequence[tuple[Hashable, Sequence[Part]]]
+Merge = Callable[[Any, Any], Any]
+Results = Sequence[tuple[Shape, DTypeLike]]
+
+
+def upload(array: Array, cuts: Cuts) -> Value:
+    """A copy of the array on the workers."""
+    cluster = scheduler.resources(fresh=True)
+    op = ops.Stored(scheduler.unique("array"), cuts)
+    value = Value(op, [], array.dtype.newbyteorder("="), cuts)
+    value.tiles = scheduler.upload_all(
+        (
+            op.key(i, j),
+            array[local(rows), local(cols)].astype(value.dtype, "C"),
+            layout.home(cuts, i, j, cluster),
+        )
+        for i, j, (_, rows, cols) in value.grid()
+    )
+    return value
+
+
+_captured: dict[int, tuple[Array, Value]] = {}
+
+
+def _same_bits(a: Array, b: Array) -> bool:
+    bits = f"u{a.itemsize}" if a.itemsize <= 8 else f"V{a.itemsize}"
+    return a.dtype == b.dtype and np.array_equal(a.view(bits), b.view(bits))
+
+
+def capture(array: Array, owner: Array, cuts: Cuts | None = None) -> Value:
+    """A NumPy operand as it is now. While `owner` lives and is unchanged, it is uploaded only once."""
+    if array.nbytes <= 2**17 or (cuts is None and is_small(array.nbytes)):
+        return inline(array.astype(array.dtype.newbyteorder("=")))
+    if id(owner) not in _captured:
+        weakref.finalize(owner, _captured.pop, id(owner), None)
+    elif _same_bits(array, (known := _captured[id(owner)])[0]):
+        futures = [tile.future for tile in known[1].tiles.values()]
+        if all(future.status == "finished" and future.client is scheduler.client() for future in futures):
+            return known[1]
+    _captured[id(owner)] = (
+        array.copy(),
+        upload(array, cuts or plan((len(array), array.shape[1]), array.dtype)),
+    )
+    return _captured[id(owner)][1]
+
+
+def frozen(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A user's function with the variables that it refers to as they are now, since it may run much later."""
+    return cloudpickle.loads(cloudpickle.dumps(function))
+
+
+def store(value: Value, *, spread: bool = False) -> Value:
+    """Start computing the value's tiles, to keep."""
+    if not isinstance(value.op, ops.Stored):
+        job = Job(value)
+        job.store(value, spread=spread)
+        job.start()
+    return value
+
+
+def shortened(value: Value) -> Value:
+    """The value, stored if its lazy history has grown long or pins matrices that nobody holds."""
+    history = ancestry([value])
+    pinned = sum(not v.holders and bool(v.tiles) and 2 * v.nbytes > value.nbytes for v in history)
+    carried = sum(v.nbytes for v in history if isinstance(v.op, ops.Inline))
+    if len(history) > LONGEST_CHAIN or pinned > MOST_PINNED or carried > 2**23:
+        store(value)
+    return value
+
+
+def batches(items: Iterable[Any], size: Callable[[Any], int], limit: int) -> Iterator[list[Any]]:
+    """Consecutive items, in lists whose sizes add up to the limit at most, or that hold one item."""
+    batch: list[Any] = []
+    total = 0
+    for item in items:
+        total += (nbytes := size(item))
+        if batch and total > limit:
+            yield batch
+            batch, total = [], nbytes
+        batch.append(item)
+    if batch:
+        yield batch
+
+
+def fetch(value: Value) -> Array:
+    """Bring a value to the client."""
+    out = np.empty(value.shape, value.dtype)
+    for parts in batches((part for _, _, part in value.grid()), lambda part: part.nbytes, FETCH_BYTES):
+        job = Job(value)
+        blocks = job.finish(*(job.add("fetch", compact, part) for part in parts), light=value.nbytes <= 2**22)
+        for part, block in zip(parts, blocks, strict=True):
+            ops.copy_into(out[local(part.rows), local(part.cols)], block)
+    return out
+
+
+def _merged(partials: Iterable[tuple[Hashable, Any]], merge: Merge) -> dict[Hashable, Any]:
+    totals: dict[Hashable, Any] = {}
+    for slot, partial in partials:
+        totals[slot] = merge(totals[slot], partial) if slot in totals else partial
+    return totals
+
+
+def _fold_strips(strips: Iterable[Any], kernel: Callable[..., Any], merge: Merge) -> dict[Hashable, Any]:
+    return _merged(((slot, kernel(rows, cols, *arrays)) for slot, rows, cols, arrays in strips), merge)
+
+
+def add_folds(
+    job: Job, label: str, kernel: Callable[..., Any], merge: Merge, items: Items, least: int = 1
+) -> list[Ref]:
+    """Add tasks, one to a thread if memory allows, that merge `kernel(rows, cols, *arrays)` by slot.
+
+    The kernel sees strips of at least `least` rows, in buffers that are then reused. Merging is in any order.
+    """
+    shares = defaultdict(list)
+    for slot, parts in items:
+        value, rows, cols = parts[0]
+        i, j = (
+            max(0, layout.touched(e, s).start) if s else 0
+            for e, s in zip(value.cuts, (rows, cols), strict=True)
+        )
+        sizes = job.footprint(parts)
+        nbytes = max(sum(sizes.values()), sum(part.nbytes for part in parts))
+        shares[job.place(sizes, job.home(value.cuts, i, j))].append((nbytes, (slot, parts)))
+    refs = []
+    for worker, share in shares.items():
+        threads = max(1, job.cluster.slots.count(worker))
+        for thread in range(threads):
+            for batch in batches(share[thread::threads], lambda item: item[0], job.cluster.task_bytes):
+                rows_of_batch = Rows([item for _, item in batch], least)
+                refs.append(job.add(label, _fold_strips, rows_of_batch, kernel, merge, on=worker))
+    return refs
+
+
+def _merge_partials(partials: Iterable[dict[Hashable, Any]], merge: Merge) -> dict[Hashable, Any]:
+    return _merged((pair for partial in partials for pair in partial.items()), merge)
+
+
+def merge_down(job: Job, label: str, partials: list[Ref], merge: Merge) -> Ref:
+    """Merge the results of `add_folds` on the workers, four at a time."""
+    while len(partials) > 1:
+        partials = [
+            job.add(label, _merge_partials, partials[k : k + 4], merge) for k in range(0, len(partials), 4)
+        ]
+    return partials[0]
+
+
+def fold(
+    label: str, kernel: Callable[..., Any], merge: Merge, items: Items, least: int = 1
+) -> dict[Hashable, Any]:
+    """Run `add_folds` and merge its small results on the client."""
+    job = Job(*{part.value: None for _, parts in items for part in parts})
+    partials = job.finish(*add_folds(job, label, kernel, merge, items, least), light=True)
+    with np.errstate(all="ignore"):
+        return _merge_partials(partials, merge)
+
+
+def regrouped(value: Value, cuts: Cuts) -> Value:
+    """The value, ready to be read in tiles with other cuts.
+
+    If each new tile would draw on more old ones than a task can hold, they are first split where they lie.
+    """
+    down, across = (edges_at(new[-1], *old, *new) for old, new in zip(value.cuts, cuts, strict=True))
+    drawn = value.dtype.itemsize
+    for old, new in zip(value.cuts, cuts, strict=True):
+        drawn *= min(new[-1], layout.largest(old) + layout.largest(new))
+    if (down, across) != value.cuts and drawn > scheduler.resources().task_bytes:
+        value = store(retiled(value, (down, across)))
+    return retiled(value, cuts)
+
+
+def whole_rows(value: Value) -> Value:
+    """The value in tiles that span its width."""
+    if len(value.cuts[1]) == 2:
+        return value
+    cluster = scheduler.resources()
+    if (
+        layout.largest(value.cuts[0]) * value.shape[1] * value.dtype.itemsize <= cluster.tile_bytes
+        and len(value.cuts[0]) > 2
+    ):
+        return retiled(value, (value.cuts[0], (0, value.shape[1])))
+    require_memory("One row", 3 * value.shape[1] * value.dtype.itemsize)
+    return regrouped(value, plan(value.shape, value.dtype, "rows"))
+
+
+def require_memory(what: str, nbytes: int) -> None:
+    """Refuse work that must be done on one worker, and would not fit there."""
+    limit = int(0.7 * scheduler.resources().worker_memory)
+    if nbytes > limit:
+        raise MemoryError(
+            f"{what} is handled by a single worker and needs about {format_bytes(nbytes)}, but a worker "
+            f"can spare {format_bytes(limit)}. Use fewer workers with more memory each, or a smaller matrix."
+        )
+
+
+def _cut_out(results: Any, k: int, shape: Shape, dtype: np.dtype, rows: range, cols: range) -> Array:
+    whole = results[k] if isinstance(results, tuple) else results
+    return compact(np.reshape(whole, shape)[local(rows), local(cols)].astype(dtype, copy=False))
+
+
+def unpack(job: Job, label: str, whole: Ref, results: Results) -> list[Value]:
+    """Values of the given shapes and types, cut from the array, or tuple of them, that one task returns."""
+    values = []
+    for k, (shape, dtype) in enumerate(results):
+        value, key = job.new(f"{label}-result", dtype, plan(shape, dtype))
+        for i, j, (_, rows, cols) in value.grid():
+            job.add(key(i, j), _cut_out, whole, k, shape, value.dtype, rows, cols)
+        values.append(value)
+    return values
+
+
+def _with_threads(threads: int, function: Callable[..., Any], *arrays: Array) -> Any:
+    with threadpool_limits(threads, user_api="blas") if threads > 1 else nullcontext():
+        return function(*arrays)
+
+
+def on_one_worker(
+    label: str, function: Callable[..., Any], operands: Sequence[Value], results: Results, copies: int
+) -> list[Value]:
+    """Call a function of whole matrices on a worker, given how many copies of its operands it makes."""
+    require_memory(
+        f"{label} of a {operands[0].shape} matrix", copies * sum(value.nbytes for value in operands)
+    )
+    job = Job(*operands)
+    parts = [value.part() for value in operands]
+    worker = job.place(job.footprint(parts))
+    whole = job.add(label, _with_threads, job.cluster.slots.count(worker), function, *parts, on=worker)
+    values = unpack(job, label, whole, results)
+    job.finish(light=True)
+    return values

@@ -1,0 +1,220 @@
+"""Everything that talks to Dask: the cluster's size, uploads, task graphs, and waiting for them."""
+
+import asyncio
+import itertools
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import dask
+import distributed
+import numpy as np
+from dask.delayed import Delayed
+from dask.system import CPU_COUNT
+from dask.task_spec import Task, TaskRef
+from distributed import Client, Future, KilledWorker, Worker
+from distributed.system import MEMORY_LIMIT
+
+from daskem.cluster import current_client, start_local
+from daskem.errors import DaskemError
+from daskem.linalg.engine.evaluate import Call
+from daskem.linalg.engine.layout import Resources
+from daskem.linalg.engine.ops import Array, Key
+
+
+class DataLostError(DaskemError):
+    """Tiles that cannot be recomputed went with a worker, or with their cluster."""
+
+
+@dataclass
+class Tile:
+    """A result on the cluster. Dropping it frees the worker's memory."""
+
+    future: Future
+    worker: str
+
+
+Placed = Mapping[Key, tuple[Call, str]]
+"""Tasks, in the order in which they should run, each with its worker."""
+
+_resources: WeakKeyDictionary[Client, tuple[float, Resources]] = WeakKeyDictionary()
+_started: list[Client] = []
+_submitted = itertools.count()
+
+
+def client() -> Client:
+    """The current client. With none, start a worker in this process, so that a script needs no main guard."""
+    found = current_client()
+    if found is None:
+        _started[:] = [found := start_local(None, CPU_COUNT)]
+    return found
+
+
+def unique(label: str) -> str:
+    return f"{label}-{uuid.uuid4().hex}"
+
+
+def resources(*, fresh: bool = False) -> Resources:
+    """The size of the cluster, as it was at most two seconds ago."""
+    dask_client = client()
+    asked, known = _resources.get(dask_client, (0.0, None))
+    if known and not fresh and time.monotonic() < asked + 2:
+        return known
+    patience = dask.config.get("daskem.linalg.worker-timeout", 60)
+    deadline = time.monotonic() + patience
+    while not (workers := dask_client.scheduler_info(n_workers=-1)["workers"]):
+        if time.monotonic() > deadline:
+            raise DataLostError(
+                f"The cluster has had no worker for {patience} s, so any data that it held was lost. "
+                "Start workers, and call client.wait_for_workers(n) if they wait in a queue."
+            )
+        time.sleep(0.1)
+    limits = [worker["memory_limit"] or MEMORY_LIMIT // len(workers) for worker in workers.values()]
+    slots = tuple(address for address in sorted(workers) for _ in range(workers[address]["nthreads"]))
+    _resources[dask_client] = time.monotonic(), Resources(slots, min(limits), sum(limits))
+    return _resources[dask_client][1]
+
+
+def check_reachable(tiles: Collection[Tile]) -> None:
+    dask_client = client()
+    if any(tile.future.client is not dask_client for tile in tiles):
+        raise DataLostError(
+            "This matrix belongs to a Dask client that is closed, so that its data was lost, or is no "
+            "longer the current one. Start the client before making matrices."
+        )
+
+
+@contextmanager
+def _reporting_loss() -> Iterator[None]:
+    try:
+        yield
+    except (CancelledError, KilledWorker) as error:
+        _resources.clear()
+        raise DataLostError(
+            "Data was lost with a worker, and cannot be recomputed. Load the matrix again. "
+            "If the worker ran out of memory, use smaller tiles or more memory."
+        ) from error
+
+
+def upload(arrays: Mapping[Key, Array], worker: str) -> dict[Key, Tile]:
+    # Scattering from a dict keeps our keys, where a content hash would race with the release of an equal tile.
+    futures = client().scatter(dict(arrays), workers=[worker])
+    return {key: Tile(future, worker) for key, future in futures.items()}
+
+
+def as_graph(calls: Placed) -> dict[Key, Any]:
+    return {key: Task(key, call, *map(TaskRef, call.dependencies)) for key, (call, _) in calls.items()}
+
+
+def submit(calls: Placed, wanted: Sequence[Key]) -> dict[Key, Tile]:
+    """Hand tasks to the scheduler, which may move them if their worker is gone."""
+    if not wanted:
+        return {}
+    workers = {key: [worker] for key, (_, worker) in calls.items()}
+    priorities = {key: -next(_submitted) for key in calls}
+    with dask.annotate(workers=workers.get, allow_other_workers=True, priority=priorities.get):
+        futures = client().get(as_graph(calls), list(wanted), sync=False)
+    return {key: Tile(future, calls[key][1]) for key, future in zip(wanted, futures, strict=True)}
+
+
+def compute(chunks: Mapping[Key, Delayed]) -> dict[Key, Tile]:
+    """Start computing another collection's chunks, as arrays under our keys."""
+    renamed = [dask.delayed(np.asarray)(chunk, dask_key_name=key) for key, chunk in chunks.items()]
+    slots = itertools.cycle(resources().slots)
+    return {
+        future.key: Tile(future, next(slots)) for future in client().compute(renamed, optimize_graph=False)
+    }
+
+
+def wait(tiles: Collection[Tile]) -> None:
+    """Wait for results, raising the first task's error, or `DataLostError` if they will never come."""
+    futures = [tile.future for tile in tiles]
+    with _reporting_loss():
+        while not all(future.status == "finished" for future in futures):
+            for future in futures:
+                if future.status in ("error", "cancelled"):
+                    future.result()
+            try:
+                distributed.wait(futures, timeout=2)
+            except TimeoutError:
+                resources(fresh=True)
+
+
+def gather(tiles: Collection[Tile]) -> list[Any]:
+    wait(tiles)
+    with _reporting_loss():
+        return client().gather([tile.future for tile in tiles])
+
+
+def locate(tiles: Collection[Tile]) -> None:
+    """Learn where finished results really are: the scheduler moves work, and workers come and go."""
+    holders = client().who_has([tile.future for tile in tiles]) if tiles else {}
+    for tile in tiles:
+        if (found := holders.get(tile.future.key)) and tile.worker not in found:
+            tile.worker = found[0]
+
+
+async def _run_here(
+    calls: Placed, keep: Collection[Key], send: Collection[Key], dask_worker: Worker
+) -> tuple[dict[Key, int], dict[Key, Any]]:
+    running: dict[Key, asyncio.Task[Any]] = {}
+
+    async def run(call: Call) -> Any:
+        data = [await running[key] if key in running else dask_worker.data[key] for key in call.dependencies]
+        return await asyncio.get_running_loop().run_in_executor(dask_worker.executor, call, *data)
+
+    for key, (call, worker) in calls.items():
+        if worker == dask_worker.address:
+            running[key] = asyncio.create_task(run(call))
+    results = dict(zip(running, await asyncio.gather(*running.values()), strict=True))
+    kept = dask_worker.update_data({key: results[key] for key in results if key in keep})
+    return kept["nbytes"], {key: results[key] for key in results if key in send}
+
+
+def run_directly(
+    calls: Placed, keep: Collection[Key], send: Collection[Key]
+) -> tuple[dict[Key, Tile], dict[Key, Any]]:
+    """Run tasks whose inputs are on their own workers, by one message to each and none to the task queue.
+
+    This takes a fraction of a graph's round trip. What is kept has no history on the scheduler, like scattered
+    data. The tasks of a worker that fails in any way are missing from the result, for the caller to submit.
+    """
+    dask_client = client()
+
+    # One coroutine, so that an interrupt cannot leave data on a worker with no future to release it.
+    async def run() -> tuple[dict[Key, Tile], dict[Key, Any]]:
+        workers = sorted({worker for _, worker in calls.values()})
+        replies = await dask_client.run(
+            _run_here, calls, set(keep), set(send), workers=workers, on_error="ignore"
+        )
+        sizes = {key: size for kept, _ in replies.values() for key, size in kept.items()}
+        tiles = {key: Tile(Future(key, dask_client), calls[key][1]) for key in sizes}
+        if tiles:
+            holders = {key: [tile.worker] for key, tile in tiles.items()}
+            await dask_client.scheduler.update_data(who_has=holders, nbytes=sizes, client=dask_client.id)
+        return tiles, {key: result for _, sent in replies.values() for key, result in sent.items()}
+
+    return dask_client.sync(run)
+
+
+def upload_all(arrays: Iterator[tuple[Key, Array, str]]) -> dict[Key, Tile]:
+    """Upload tiles to their workers, a few at a time so that the client never holds a second whole copy."""
+    tiles: dict[Key, Tile] = {}
+    batches: dict[str, dict[Key, Array]] = defaultdict(dict)
+    size = 0
+    for key, array, worker in arrays:
+        batches[worker][key] = array
+        size += array.nbytes
+        while size > 2**26 and batches:
+            worker, batch = batches.popitem()
+            tiles |= upload(batch, worker)
+        size *= bool(batches)
+    for worker, batch in batches.items():
+        tiles |= upload(batch, worker)
+    return tiles

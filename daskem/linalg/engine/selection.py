@@ -1,0 +1,160 @@
+"""Reading and writing rows of a value, chosen by a slice, by their numbers or by a mask."""
+
+import operator
+from itertools import accumulate
+
+import numpy as np
+
+from daskem.linalg.engine import ops
+from daskem.linalg.engine.job import Job
+from daskem.linalg.engine.layout import Edges, edges_at, spans
+from daskem.linalg.engine.ops import Array
+from daskem.linalg.engine.running import capture, fold, whole_rows
+from daskem.linalg.engine.value import Value, mapped, plan, window
+
+Selector = range | Array | Value
+"""Rows in steps, valid non-negative row numbers, or a column of booleans."""
+
+
+def take(value: Value, rows: Selector) -> Value:
+    if isinstance(rows, range):
+        return window(value, rows)
+    return take_masked(value, rows) if isinstance(rows, Value) else _take_numbered(value, rows)
+
+
+def _rows_of(block: Array, numbers: Array, origin: int) -> Array:
+    return block[numbers[:, 0] - origin]
+
+
+def _gather_runs(job: Job, value: Value, numbers: Array, runs: Edges) -> Value:
+    """The numbered rows, where each run of the numbers draws on one band of the value."""
+    carried = capture(numbers[:, None], numbers, (runs, (0, 1)))
+    result, key = job.new("take", value.dtype, (runs, value.cuts[1]))
+    for i, j, (_, rows, cols) in result.grid():
+        run = numbers[rows.start : rows.stop]
+        source = value.part(range(run.min(), run.max() + 1), cols)
+        worker = job.place(job.footprint([source]))
+        job.add(key(i, j), _rows_of, source, carried.part(rows), source.rows.start, on=worker)
+    return result
+
+
+def _take_numbered(value: Value, numbers: Array) -> Value:
+    """Two stages, so that no task needs more than a tile: pick from each band, then put in order."""
+    count = len(numbers)
+    if not count:
+        return window(value, range(0))
+    job = Job(value)
+    widest = max(map(len, spans(value.cuts[1])))
+    bands = plan((count, widest), value.dtype, "rows")[0]
+    source = np.searchsorted(value.cuts[0], numbers, "right")
+    target = np.searchsorted(bands, np.arange(count), "right")
+    run = target * len(value.cuts[0]) + source
+    order = np.argsort(run, kind="stable")
+    result = _gather_runs(
+        job, value, numbers[order], edges_at(count, *np.flatnonzero(np.diff(run[order])) + 1)
+    )
+    if np.any(np.diff(run) < 0):
+        inverse = np.empty_like(order)
+        inverse[order] = np.arange(count)
+        result = _gather_runs(job, result, inverse, bands)
+    job.start()
+    return result
+
+
+def _count(rows: range, cols: range, mask: Array) -> int:
+    return int(np.count_nonzero(mask))
+
+
+def _bands(value: Value, mask: Value) -> tuple[Value, list[tuple[range, range]]]:
+    """The value in suitable tiles, and for each band of them its rows and their places among those chosen."""
+    value = whole_rows(value) if mask.shape[1] > 1 else value
+    bands = spans(value.cuts[0])
+    counts = fold("count", _count, operator.add, [(rows, [mask.part(rows)]) for rows in bands])
+    return value, list(zip(bands, spans((0, *accumulate(counts[rows] for rows in bands))), strict=True))
+
+
+def _masked(block: Array, mask: Array) -> Array:
+    return block[mask[:, 0]] if mask.shape[1] == 1 else block[mask][:, None]
+
+
+def take_masked(value: Value, mask: Value) -> Value:
+    """The rows where a column of booleans is true; or, by a mask of the value's shape, a column of elements."""
+    value, bands = _bands(value, mask)
+    bands = [band for band in bands if band[1]] or [(range(0), range(0))]
+    job = Job(value, mask)
+    down = (0, *(chosen.stop for _, chosen in bands))
+    result, key = job.new("mask", value.dtype, (down, value.cuts[1] if mask.shape[1] == 1 else (0, 1)))
+    for i, (rows, _) in enumerate(bands):
+        for j, cols in enumerate(spans(value.cuts[1])):
+            job.add(key(i, j), _masked, value.part(rows, cols), mask.part(rows))
+    job.start()
+    return result
+
+
+def _assign_masked(block: Array, mask: Array, new: Array) -> Array:
+    block = block.copy()
+    if mask.shape[1] == 1:
+        block[mask[:, 0]] = new
+    else:
+        block[mask] = new[:, 0]
+    return block
+
+
+def put_masked(value: Value, mask: Value, new: Value) -> Value:
+    """The value with `new`, of its type and one row or one for each, written where `take_masked` reads."""
+    if new.shape[1] not in (1, width := value.shape[1] if mask.shape[1] == 1 else 1):
+        raise ValueError(f"could not broadcast rows of {new.shape[1]} values into rows of {width}")
+    if new.shape[0] == 1:
+        return mapped(np.where, mask, new, value, cuts=value.cuts)
+    value, bands = _bands(value, mask)
+    if new.shape[0] != (count := bands[-1][1].stop):
+        raise ValueError(f"cannot assign {new.shape[0]} values to the {count} places where the mask is true")
+    job = Job(value, mask, new)
+    result, key = job.new("assign", value.dtype, value.cuts)
+    for i, j, part in value.grid():
+        incoming = new.part(bands[i][1], part.cols if new.shape[1] > 1 else None)
+        job.add(key(i, j), _assign_masked, part, mask.part(part.rows), incoming)
+    job.start()
+    return result
+
+
+def _increasing(targets: range | Array, new: Value) -> tuple[range | Array, Value]:
+    """The same assignment to increasing rows. Where a row repeats the last one wins, as in NumPy."""
+    if isinstance(targets, range):
+        return (targets, new) if targets.step > 0 else (targets[::-1], window(new, range(len(targets))[::-1]))
+    if np.all(np.diff(targets) > 0):
+        return targets, new
+    unique, first = np.unique(targets[::-1], return_index=True)
+    return unique, take(new, len(targets) - 1 - first)
+
+
+def put(value: Value, rows: Selector, cols: range, new: Value) -> Value:
+    """The value with `new`, which has its type and broadcasts, written at those rows and columns."""
+    if isinstance(rows, Value):
+        rows, new = range(value.shape[0]), put_masked(window(value, cols=cols), rows, new)
+    shape = (len(rows), len(cols))
+    if new.shape[0] not in (1, shape[0]) or new.shape[1] not in (1, shape[1]):
+        raise ValueError(f"could not broadcast input array from shape {new.shape} into shape {shape}")
+    if 0 in shape:
+        return value
+    if new.shape != shape:
+        down, across = (new.cuts[k] if new.shape[k] > 1 else (0, shape[k]) for k in range(2))
+        new = mapped(np.asarray, new, cuts=(down, across))
+    rows, new = _increasing(rows, new)
+    columns, flipped = _increasing(cols, new.T)
+    if shape == value.shape:
+        return flipped.T if flipped.T.cuts == value.cuts else mapped(np.asarray, flipped.T, cuts=value.cuts)
+    return Value(ops.Patch(rows, columns), [value, flipped.T], value.dtype, value.cuts)
+
+
+def point_mask(value: Value, flat: Array) -> Value:
+    """A mask of the value's shape, true at those increasing positions in row-major order."""
+    width = value.shape[1]
+
+    def read(rows: range, cols: range) -> Array:
+        first, last = np.searchsorted(flat, (rows.start * width, rows.stop * width))
+        mask = np.zeros((len(rows), width), bool)
+        mask.flat[flat[first:last] - rows.start * width] = True
+        return mask[:, cols.start : cols.stop]
+
+    return Value(ops.Source(read), [], bool, value.cuts)

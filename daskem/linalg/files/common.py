@@ -1,0 +1,210 @@
+"""What the formats share: a lazy matrix over a file, and a single file put together from the workers' parts."""
+
+import io
+import math
+import secrets
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from daskem.errors import StoreError
+from daskem.linalg.engine import ops, running
+from daskem.linalg.engine.job import Job
+from daskem.linalg.engine.layout import Cuts, Edges, Tiles, edges_at, largest, local, overlap, spans, touched
+from daskem.linalg.engine.ops import Array
+from daskem.linalg.engine.value import Value, plan
+from daskem.linalg.matrix import Matrix, numeric
+from daskem.storage import Location
+
+Read = Callable[[range, range], Array]
+
+
+class _Seekable(io.RawIOBase):
+    def __init__(self, location: Location) -> None:
+        self.location, self.position = location, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self.position = offset + (self.location.size() if whence == io.SEEK_END else whence * self.position)
+        return self.position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.location.read(self.position, self.position + len(buffer))
+        buffer[: len(data)] = data
+        self.position += len(data)
+        return len(data)
+
+
+def opened(location: Location) -> Any:
+    """What a library can open: the local path, or a file object with the store's retries."""
+    return location.path if location.is_local else io.BufferedReader(_Seekable(location), 2**16)
+
+
+@dataclass(frozen=True)
+class _Unchanged:
+    """Reads, and refuses the result if the file is no longer the one that was opened."""
+
+    read: Read
+    location: Location
+    version: Hashable
+
+    def __call__(self, rows: range, cols: range) -> Array:
+        try:
+            return self.read(rows, cols)
+        finally:
+            if self.location.version() != self.version:
+                raise StoreError(
+                    f"{self.location} has changed since this matrix was opened from it. Read it again."
+                )
+
+
+def _snapped(edges: Edges, natural: Edges) -> Edges:
+    def nearest(edge: int) -> int:
+        k = bisect_left(natural, edge)
+        return min(natural[max(0, k - 1) : k + 1], key=lambda other: abs(other - edge))
+
+    return edges_at(edges[-1], *map(nearest, edges))
+
+
+def flattened(shape: Sequence[int]) -> tuple[int, int]:
+    if not shape:
+        raise ValueError("The file holds a single number, not a vector or a matrix.")
+    return shape[0], math.prod(shape[1:])
+
+
+def lazy_matrix(
+    read: Read,
+    watched: Location,
+    shape: Sequence[int],
+    dtype: DTypeLike,
+    tiles: Tiles,
+    natural: tuple[Edges | None, Edges | None],
+) -> Matrix:
+    """A matrix over a file. Automatic tiles end at its `natural` edges, so that nothing is read twice."""
+    flat, dtype = flattened(shape), numeric(dtype)
+    cuts = plan(flat, dtype, tiles)
+    for layout in (None, "rows") if tiles is None else ():
+        wanted = plan(flat, dtype, layout)
+        down, across = (e if n is None else _snapped(e, n) for e, n in zip(wanted, natural, strict=True))
+        cuts = down, across
+        if _tile_size(cuts) <= 2 * _tile_size(wanted):
+            break
+    source = ops.Source(_Unchanged(read, watched, watched.version()))
+    return Matrix(Value(source, [], dtype, cuts), min(2, len(shape)))
+
+
+def _tile_size(cuts: Cuts) -> int:
+    return largest(cuts[0]) * largest(cuts[1])
+
+
+def chunked_matrix(read: Read, watched: Location, array: Any, tiles: Tiles) -> Matrix:
+    """A matrix over a Zarr or HDF5 array."""
+    rows, cols = flattened(array.shape)
+    natural: tuple[Edges | None, Edges | None] = None, (0, cols)
+    if array.chunks:
+        width = math.prod(array.chunks[1:2] + array.shape[2:])
+        natural = (
+            edges_at(rows, *range(0, rows, array.chunks[0])),
+            edges_at(cols, *range(0, cols, max(1, width))),
+        )
+    return lazy_matrix(read, watched, array.shape, array.dtype, tiles, natural)
+
+
+def rectangle(array: Any, rows: range, cols: range) -> Array:
+    """Part of a Zarr or HDF5 array whose later axes are flattened."""
+    if array.ndim == 1:
+        return array[local(rows)][:, None]
+    inner = math.prod(array.shape[2:])
+    outer = range(cols.start // inner, -(-cols.stop // inner))
+    return array[local(rows), local(outer)].reshape(len(rows), -1)[:, local(cols, outer.start * inner)]
+
+
+def from_pieces(piece: Callable[[int, range], Array], edges: Edges, rows: range, cols: range) -> Array:
+    """A rectangle of a file whose numbered pieces, which begin at those rows, can only be read whole."""
+    parts = [
+        piece(k, cols)[local(overlap(rows, range(*edges[k : k + 2])), edges[k])] for k in touched(edges, rows)
+    ]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def only_array(names: Sequence[str], name: str | None, location: Location) -> str:
+    """The array that was asked for, or the only one."""
+    if name is None and len(names) == 1:
+        return names[0]
+    if name is None or name.strip("/") not in names:
+        problem = "does not hold exactly one array" if name is None else f"has no array {name!r}"
+        raise ValueError(f"{location} {problem}. Give name= as one of: {', '.join(sorted(names)[:30])}.")
+    return name
+
+
+def column_names(matrix: Matrix, columns: Sequence[str] | None, location: Location) -> list[str]:
+    """The names for a table's columns."""
+    if matrix.dtype.kind == "c":
+        raise TypeError(f"Cannot write {location}: a table has no complex type. Use .zarr, .h5 or .npy.")
+    width = matrix.value.shape[1]
+    names = [f"c{k}" for k in range(width)] if columns is None else [str(name) for name in columns]
+    if len(set(names)) != width or len(names) != width:
+        raise ValueError(f"columns= must give {width} different names, one for each column, not {names}.")
+    return names
+
+
+def _write_part(part: Location, encode: Callable[[Array], Any], block: Array) -> None:
+    part.write(encode(block))
+
+
+def raw_bytes(block: Array) -> memoryview:
+    return np.ascontiguousarray(block).reshape(-1).view(np.uint8).data
+
+
+def decoded(parts: Iterator[bytes], dtype: np.dtype, width: int) -> Iterator[Array]:
+    """The blocks whose `raw_bytes` those parts are."""
+    return (np.frombuffer(part, dtype).reshape(-1, width) for part in parts if part)
+
+
+def concatenate(header: bytes, path: Path, parts: Iterator[bytes]) -> None:
+    with path.open("wb") as file:
+        file.write(header)
+        file.writelines(parts)
+
+
+def _join(
+    join: Callable[[Path, Iterator[bytes]], None], location: Location, folder: Location, done: Iterator[None]
+) -> None:
+    with location.writing() as path:
+        join(path, ((folder / str(k)).read() for k, _ in enumerate(done)))
+
+
+def write_in_parts(
+    matrix: Matrix,
+    location: Location,
+    join: Callable[[Path, Iterator[bytes]], None],
+    encode: Callable[[Array], Any] = raw_bytes,
+) -> None:
+    """All workers encode bands of rows beside the file; then one joins them, a band at a time, and renames."""
+    base, mark, query = location.url.partition("?") if not location.is_local else (location.url, "", "")
+    folder = Location(f"{base}.{secrets.token_hex(4)}.parts{mark}{query}", location.options)
+    value = running.whole_rows(matrix.value)
+    job = Job(value)
+    done = [
+        job.add(
+            "write", _write_part, folder / str(i), encode, value.part(rows), near=job.home(value.cuts, i, 0)
+        )
+        for i, rows in enumerate(spans(value.cuts[0]))
+    ]
+    try:
+        job.finish(hold=done)
+        job.finish(job.add("write-join", _join, join, location, folder, done))
+    finally:
+        with suppress(StoreError):
+            folder.remove()

@@ -1,0 +1,325 @@
+"""The user's handle: a mutable cell over an immutable value, speaking NumPy's protocols."""
+
+import weakref
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import DTypeLike
+
+from daskem.linalg import display, indexing
+from daskem.linalg.engine import running, scheduler
+from daskem.linalg.engine.exchange import to_dask
+from daskem.linalg.engine.layout import Cuts, is_small, spans
+from daskem.linalg.engine.ops import Array
+from daskem.linalg.engine.value import Value, cast, inline
+
+if TYPE_CHECKING:
+    import dask.array
+    import xarray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Write = Callable[[Value, Value], Value]
+
+_implementations: dict[Any, Callable[..., Any]] = {}
+
+
+def implements(*targets: Any) -> Callable[[Function], Function]:
+    """Answer for these NumPy functions or ufuncs, or for a method of all ufuncs, such as `np.ufunc.reduce`."""
+
+    def register(function: Function) -> Function:
+        _implementations.update(dict.fromkeys(targets, function))
+        return function
+
+    return register
+
+
+def unsupported(what: str) -> NoReturn:
+    raise TypeError(
+        f"{what} is not supported on a distributed Matrix. np.asarray(matrix) brings one to the client."
+    )
+
+
+@dataclass
+class _View:
+    base: "Matrix"
+    read: Callable[[Value], Value]
+    write: Write | None
+    latest: tuple[weakref.ref[Value], weakref.ref[Value]] | None = None
+
+    def value(self) -> Value:
+        """The same object while the base is unchanged, so that `v.T @ v` is seen to be a Gram matrix."""
+        source = self.base.value
+        if self.latest and self.latest[0]() is source and (known := self.latest[1]()):
+            return known
+        value = self.read(source)
+        self.latest = weakref.ref(source), weakref.ref(value)
+        return value
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: "Matrix", *args: Any, **kwargs: Any) -> Any:
+        return function(self, *args, **kwargs)
+
+    method.__doc__ = f"As `numpy.{function.__name__}`."
+    return method
+
+
+class Matrix(NDArrayOperatorsMixin):
+    """A vector or matrix on a Dask cluster, used as a NumPy array is. Make one with `asarray` or `read`."""
+
+    __hash__ = None  # type: ignore[assignment]
+    __pandas_priority__ = 5000
+
+    def __init__(self, contents: Value | _View, ndim: int = 2) -> None:
+        self._contents, self.ndim = contents, ndim
+        if isinstance(contents, Value):
+            contents.holders += 1
+            running.shortened(contents)
+
+    def __del__(self) -> None:
+        if isinstance(self._contents, Value):
+            self._contents.holders -= 1
+
+    @property
+    def value(self) -> Value:
+        """The present contents; a vector's as a column. For this package's own use, like the next two."""
+        return self._contents if isinstance(self._contents, Value) else self._contents.value()
+
+    def assign(self, value: Value) -> None:
+        if isinstance(old := self._contents, Value):
+            old.holders, self._contents = old.holders - 1, value
+            value.holders += 1
+            running.shortened(value)
+        elif old.write is None:
+            raise ValueError(
+                "assignment destination is read-only: it is a view. Change its base, or a .copy()."
+            )
+        else:
+            old.base.assign(old.write(old.base.value, value))
+
+    def viewed(self, read: Callable[[Value], Value], write: Write | None, ndim: int) -> "Matrix":
+        return Matrix(_View(self, read, write), ndim)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.value.shape[: self.ndim]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.value.dtype
+
+    @property
+    def size(self) -> int:
+        return self.value.size
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.value.nbytes
+
+    @property
+    def chunks(self) -> tuple[tuple[int, ...], ...]:
+        """The tiles' lengths along each axis."""
+        return tuple(tuple(map(len, spans(edges))) for edges in self.value.cuts[: self.ndim])
+
+    T = property(np.transpose)
+    mT = property(np.matrix_transpose)
+    real = property(np.real, lambda self, new: np.real(self).fill(new))
+    imag = property(np.imag, lambda self, new: np.imag(self).fill(new))
+
+    all, any, sum, prod = map(_method, (np.all, np.any, np.sum, np.prod))
+    min, max, argmin, argmax = map(_method, (np.min, np.max, np.argmin, np.argmax))
+    mean, std, var, trace, dot = map(_method, (np.mean, np.std, np.var, np.trace, np.dot))
+    copy, diagonal, ravel, squeeze = map(_method, (np.copy, np.diagonal, np.ravel, np.squeeze))
+    round, swapaxes, take = map(_method, (np.round, np.swapaxes, np.take))
+
+    def conj(self) -> Any:
+        return np.conjugate(self) if self.dtype.kind == "c" else self
+
+    conjugate = conj
+
+    def astype(self, dtype: DTypeLike, *, casting: Any = "unsafe", copy: bool = True) -> "Matrix":
+        np.empty(0, self.dtype).astype(dtype, casting=casting)  # for NumPy's own errors and warnings
+        return Matrix(cast(self.value, numeric(dtype)), self.ndim) if copy or self.dtype != dtype else self
+
+    def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
+        return np.clip(self, min, max, out)
+
+    def reshape(self, *shape: Any) -> Any:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Any:
+        return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self) -> Any:
+        return self.ravel().copy()
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def item(self) -> Any:
+        if self.size != 1:
+            raise ValueError("can only convert an array of size 1 to a Python scalar")
+        return np.asarray(self).item()
+
+    def tolist(self) -> Any:
+        return np.asarray(self).tolist()
+
+    def persist(self) -> "Matrix":
+        """Compute it now, wait, and keep it in the workers' memory."""
+        if isinstance(self._contents, _View):
+            self._contents.base.persist()
+        else:
+            scheduler.wait(running.store(self._contents).tiles.values())
+        return self
+
+    def to_dask(self) -> "dask.array.Array":
+        """The same data as a Dask array, without moving it."""
+        return to_dask(self.value, self.ndim)
+
+    def to_xarray(self, dims: tuple[str, ...] | None = None, **options: Any) -> "xarray.DataArray":
+        """The same data as a Dask-backed DataArray, with its constructor's options."""
+        import xarray
+
+        return xarray.DataArray(self.to_dask(), dims=dims, **options)
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError("A distributed Matrix cannot become a NumPy array without a copy.")
+        return running.fetch(self.value).reshape(self.shape).astype(dtype or self.dtype, copy=False)
+
+    def __array_function__(self, function: Any, types: Collection[type], args: Any, kwargs: Any) -> Any:
+        if function not in _implementations:
+            unsupported(f"{function.__module__}.{function.__name__}")
+        return _implementations[function](*args, **kwargs)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **kwargs: Any) -> Any:
+        if "out" in kwargs and ufunc.nout == 1:
+            (kwargs["out"],) = kwargs["out"]
+        if method == "__call__" and ufunc in _implementations:
+            return _implementations[ufunc](*inputs, **kwargs)
+        if (handler := _implementations.get(getattr(np.ufunc, method))) is None or ufunc.signature:
+            unsupported(f"numpy.{ufunc.__name__}.{method}")
+        return handler(ufunc, *inputs, **kwargs)
+
+    def _parse(self, key: Any) -> indexing.Index:
+        items = key if isinstance(key, tuple) else (key,)
+        marked = (indexing.Distributed(i.value, i.ndim) if isinstance(i, Matrix) else i for i in items)
+        return indexing.parse(tuple(marked), self.shape)
+
+    def __getitem__(self, key: Any) -> Any:
+        index = self._parse(key)
+        if not index.axes:
+            return running.fetch(index.read(self.value))[0, 0]
+        if index.is_view:
+            return self.viewed(index.read, index.write, len(index.axes))
+        return Matrix(index.read(self.value), len(index.axes))
+
+    def __setitem__(self, key: Any, new: Any) -> None:
+        index = self._parse(key)
+        value, ndim = operand(new if isinstance(new, Matrix) else np.asarray(new, self.dtype))
+        if ndim == 2 > len(index.axes) and value.shape[0] != 1:
+            raise ValueError(f"could not broadcast input array from shape {value.shape} into one dimension")
+        value = value.T if ndim != len(index.axes) else value
+        self.assign(index.write(self.value, cast(value, self.dtype)))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.ndim == 2:
+            return (self[row] for row in range(len(self)))
+        return (x for rows in spans(self.value.cuts[0]) for x in np.asarray(self[rows.start : rows.stop]))
+
+    def __contains__(self, item: Any) -> bool:
+        return bool(np.any(self == item))
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                "The truth value of an array without exactly one element is ambiguous. Use .any() or .all()"
+            )
+        return bool(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __copy__(self) -> "Matrix":
+        return self.copy()
+
+    def __deepcopy__(self, memo: Any) -> "Matrix":
+        return self.copy()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "A Matrix cannot be pickled or used inside a task. Pass it to map_rows, or save it with write."
+        )
+
+    def __repr__(self) -> str:
+        return display.text(self.value, self.shape)
+
+    def _repr_html_(self) -> str:
+        return display.html(self.value, self.shape)
+
+
+def numeric(dtype: DTypeLike) -> np.dtype:
+    """The type in native byte order, if a matrix may have it."""
+    if np.dtype(dtype).kind not in "biufc":
+        raise TypeError(f"A Matrix holds booleans or numbers, not {np.dtype(dtype)}.")
+    return np.dtype(dtype).newbyteorder("=")
+
+
+def local_array(data: Any) -> Array:
+    """Data on the client as a numeric array of at most two dimensions."""
+    if np.ma.is_masked(data):
+        raise TypeError("A Matrix has no mask. Use the masked array's .filled(np.nan).")
+    array = np.asarray(data)
+    numeric(array.dtype)
+    if array.ndim > 2:
+        raise ValueError(
+            f"A Matrix has one or two dimensions, not the shape {array.shape}. Reshape the array."
+        )
+    return array
+
+
+def operand(data: Any, cuts: Cuts | None = None) -> tuple[Value, int]:
+    """An argument's present value, a vector as a column, and its number of dimensions."""
+    if isinstance(data, Matrix):
+        return data.value, data.ndim
+    if hasattr(data, "__dask_graph__") and data.__dask_graph__() is not None:
+        raise TypeError("Convert a Dask collection with daskem.linalg.asarray before using it with a Matrix.")
+    array = local_array(data)
+    if not array.ndim:
+        return inline(array.astype(numeric(array.dtype)).reshape(1, 1)), 0
+    return running.capture(array if array.ndim == 2 else array[:, None], array, cuts), array.ndim
+
+
+def deliver(value: Value, ndim: int = 2) -> Any:
+    """A result: a NumPy scalar or array if it is small, and otherwise a handle."""
+    if ndim and not is_small(value.nbytes):
+        return Matrix(value, ndim)
+    return running.fetch(value).reshape(value.shape[:ndim])[()]
+
+
+def store_in(out: Any, result: Any, casting: Any = "same_kind") -> Any:
+    """The result, written into `out` if there is one."""
+    if out is None:
+        return result
+    if not isinstance(out, Matrix | np.ndarray):
+        raise TypeError("return arrays must be of ArrayType")
+    if not np.can_cast(result.dtype, out.dtype, casting):
+        raise TypeError(
+            f"Cannot cast output from {result.dtype!r} to {out.dtype!r} with casting rule {casting!r}"
+        )
+    if np.broadcast_shapes(result.shape, out.shape) != out.shape:
+        raise ValueError(
+            f"non-broadcastable output operand with shape {out.shape} doesn't match the shape {result.shape}"
+        )
+    out[...] = result if isinstance(out, Matrix) else np.asarray(result)
+    return out

@@ -1,0 +1,103 @@
+"""`@` and NumPy's other products."""
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from daskem.linalg.engine.value import Value, identity, shared_edges
+from daskem.linalg.matrix import Matrix, deliver, implements, operand, store_in
+from daskem.linalg.tiled.multiply import multiply
+
+
+@implements(np.matmul, np.linalg.matmul)
+def _matmul(x1: Any, x2: Any, /, out: Any = None, *, axes: Any = None) -> Any:
+    shapes = np.shape(x1), np.shape(x2)
+    if not all(shapes) or shapes[0][-1] != shapes[1][0]:
+        raise ValueError(
+            f"matmul: shapes {shapes[0]} and {shapes[1]} have a mismatch in their core dimension"
+        )
+    a, a_ndim = operand(x1)
+    a = a if a_ndim == 2 else a.T
+    # A long NumPy operand is put beside the tiles that it meets.
+    beside = (
+        not isinstance(x2, Matrix)
+        and len(a.cuts[1]) > 2
+        and len(a.cuts[0]) == 2
+        and shapes[1][0] > 2 * a.shape[0]
+    )
+    b, b_ndim = operand(x2, (shared_edges([a], 1, a.shape[1]), (0, [*shapes[1], 1][1])) if beside else None)
+    product, ndim = multiply(a, b), a_ndim + b_ndim - 2
+    if a_ndim == 1:
+        product = product.T
+    if not isinstance(product, Value):
+        return store_in(out, product.reshape(product.shape[:ndim])[()])
+    return store_in(out, Matrix(product, ndim) if ndim else deliver(product, 0))
+
+
+@implements(np.dot)
+def _dot(a: Any, b: Any, out: Any = None) -> Any:
+    return _matmul(a, b, out) if np.ndim(a) and np.ndim(b) else np.multiply(a, b, out=out)
+
+
+@implements(np.inner)
+def _inner(a: Any, b: Any, /) -> Any:
+    return _dot(a, np.transpose(b))
+
+
+@implements(np.vdot)
+def _vdot(a: Any, b: Any, /) -> Any:
+    if np.shape(a) != np.shape(b) or np.ndim(a) == 1:
+        return _matmul(np.conj(np.ravel(a)), np.ravel(b))
+    return np.sum(np.conj(a) * b, dtype=np.result_type(a, b))
+
+
+@implements(np.vecdot, np.linalg.vecdot)
+def _vecdot(x1: Any, x2: Any, /, *, axis: int = -1) -> Any:
+    if np.shape(x1)[axis] != np.shape(x2)[axis]:
+        raise ValueError(
+            f"vecdot: shapes {np.shape(x1)} and {np.shape(x2)} have a mismatch along axis {axis}"
+        )
+    a, b = np.conj(np.swapaxes(x1, axis, -1)), np.swapaxes(x2, axis, -1)
+    return np.sum(a * b, axis=-1, dtype=np.result_type(a, b))
+
+
+@implements(np.outer)
+def _outer(a: Any, b: Any, out: Any = None) -> Any:
+    return np.multiply(np.reshape(a, (-1, 1)), np.ravel(b), out=out)
+
+
+@implements(np.linalg.outer)
+def _outer_of_vectors(x1: Any, x2: Any, /) -> Any:
+    if (np.ndim(x1), np.ndim(x2)) != (1, 1):
+        raise ValueError(
+            f"Input arrays must be one-dimensional, but they are {np.ndim(x1)=} and {np.ndim(x2)=}."
+        )
+    return _outer(x1, x2)
+
+
+@implements(np.linalg.multi_dot)
+def _multi_dot(arrays: Sequence[Any], *, out: Any = None) -> Any:
+    """From whichever end is narrower."""
+    if len(arrays) < 2:
+        raise ValueError("Expecting at least two arrays.")
+    rows, cols = np.shape(arrays[0])[-2:-1] or (1,), np.shape(arrays[-1])[1:] or (1,)
+    product = reduce(operator.matmul, arrays) if rows <= cols else reduce(lambda b, a: a @ b, arrays[::-1])
+    return store_in(out, product)
+
+
+@implements(np.linalg.matrix_power)
+def _matrix_power(a: Any, n: int) -> Any:
+    if a.ndim != 2 or a.shape[0] != a.shape[1]:
+        raise LinAlgError("Last 2 dimensions of the array must be square")
+    if (n := operator.index(n)) == 0:
+        return Matrix(identity(a.dtype, a.value.cuts))
+    square, result = np.linalg.inv(a) if n < 0 else a.copy(), None
+    for place, digit in enumerate(f"{abs(n):b}"[::-1]):
+        square = square @ square if place else square
+        if digit == "1":
+            result = square if result is None else result @ square
+    return result

@@ -1,0 +1,1 @@
+"""Products and factorisations of tiled values, as tasks over BLAS and LAPACK."""

@@ -1,0 +1,96 @@
+"""Factorisations that go panel by panel, from left to right, as a pipeline across the workers.
+
+A task copies a panel of columns once, applies a list of steps to it in place, and returns it.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from daskem.linalg.engine import layout, running, scheduler
+from daskem.linalg.engine.evaluate import Ref
+from daskem.linalg.engine.job import Job
+from daskem.linalg.engine.layout import spans
+from daskem.linalg.engine.ops import Array, Key
+from daskem.linalg.engine.value import Part, Value
+from daskem.linalg.tiled import blas
+
+MOST_PANELS = 256
+
+
+class Step(NamedTuple):
+    """`function(block, operand)` changes a block in place. The last of a task may return something else."""
+
+    function: Callable[[Array, Any], Any]
+    operand: Any
+    nbytes: int = 0
+
+
+def in_panels(value: Value) -> Value:
+    """The value in whole columns. Its own columns of tiles serve, unless they are too wide or too many."""
+    cuts = layout.in_panels(value.shape, value.dtype.itemsize, scheduler.resources())
+    down, across = value.cuts
+    chosen = len(down) == 2 < len(across) and not layout.is_tall(value.shape[::-1])
+    if (chosen or layout.largest(across) <= layout.largest(cuts[1])) and len(across) <= MOST_PANELS:
+        cuts = cuts[0], across
+    return running.regrouped(value, cuts)
+
+
+def _advance(start: Array, dtype: np.dtype, steps: Iterable[tuple[Callable[..., Any], Any]]) -> Any:
+    block, result = blas.working_copy(start, dtype), None
+    for function, operand in steps:
+        result = function(block, operand)
+    return block if result is None else result
+
+
+def chain(
+    job: Job,
+    label: str,
+    last: Key,
+    start: Part,
+    dtype: np.dtype,
+    stages: Sequence[Sequence[Step]],
+    worker: str | None,
+) -> Ref:
+    """Tasks that take a block through the steps: one for each stage, or more if memory demands."""
+    groups = [
+        group
+        for stage in stages
+        for group in running.batches(stage, lambda s: s.nbytes, job.cluster.task_bytes)
+    ] or [[]]
+    block: Any = start
+    for group in groups:
+        steps = [(step.function, step.operand) for step in group]
+        block = job.add(last if group is groups[-1] else label, _advance, block, dtype, steps, on=worker)
+    return block
+
+
+def sweep(
+    job: Job,
+    label: str,
+    starts: Sequence[Part],
+    dtype: np.dtype,
+    update: Callable[[Array, Any], None],
+    factor: Callable[[Array, Any], Any],
+    keys: Callable[[int, int], Key] | None = None,
+) -> list[Ref]:
+    """Update each panel by all the factored ones before it, then `factor(block, (first column, previous))`.
+
+    The newest panels are applied in tasks of their own, so a worker goes on with the older ones meanwhile.
+    """
+    slots = job.cluster.slots
+    done: list[Step] = []
+    for j, start in enumerate(starts):
+        older = max(0, j - min(len(slots), 8)) if len(slots) > 1 else 0
+        last = Step(factor, (start.cols.start, done[-1].operand if done else None))
+        newest = [[step] for step in done[older:-1]] if len(slots) > 1 else [done[:-1]]
+        stages = [done[:older], *newest, [*done[-1:], last]]
+        name = keys(0, j) if keys else label
+        ref = chain(job, f"{label}-update", name, start, dtype, stages, slots[j % len(slots)])
+        done.append(Step(update, ref, len(start.rows) * len(start.cols) * dtype.itemsize))
+    return [step.operand for step in done]
+
+
+def column_parts(value: Value) -> list[Part]:
+    return [value.part(cols=cols) for cols in spans(value.cuts[1])]

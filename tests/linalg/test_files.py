@@ -1,0 +1,227 @@
+"""Files that the workers write are read by their formats' own libraries, and the other way round."""
+
+import gzip
+
+import dask.array as da
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+import scipy.sparse
+import xarray as xr
+import zarr
+
+import daskem.linalg as la
+from daskem.errors import StoreError
+from daskem.linalg.engine import running
+from daskem.linalg.files import csv
+from daskem.storage import Location
+from tests.linalg.helpers import same, sample
+
+pytestmark = pytest.mark.usefixtures("cluster")
+
+
+def read_hdf5(path):
+    with h5py.File(path) as file:
+        return file["matrix"][:]
+
+
+LIBRARIES = {
+    "zarr": lambda path: zarr.open_array(path)[:],
+    "h5": read_hdf5,
+    "npy": np.load,
+    "parquet": lambda path: pd.read_parquet(path).to_numpy(),
+    "csv": lambda path: np.loadtxt(path, delimiter=","),
+}
+
+
+@pytest.mark.parametrize("suffix", LIBRARIES)
+def test_round_trip_on_every_store(suffix, store_url):
+    url = f"{store_url}/a.{suffix}"
+    for a in (sample((9, 4)), sample((7, 5), seed=1)):
+        la.write(la.asarray(a, tiles=(4, 3)), url)
+        same(la.read(url, tiles=(5, 2)), a, 0)
+    assert Location(store_url).names() == [f"a.{suffix}"]
+    if Location(url).is_local:
+        same(LIBRARIES[suffix](url), a, 0)
+
+
+@pytest.mark.parametrize("suffix", ["zarr", "h5", "npy"])
+@pytest.mark.parametrize(
+    "a", [sample(7, np.complex64), sample((3, 4), bool), np.zeros((3, 2), np.int16), np.ones((0, 2))]
+)
+def test_types_and_shapes_survive(suffix, a, tmp_path):
+    la.write(la.asarray(a, tiles=2), tmp_path / f"a.{suffix}")
+    same(la.read(tmp_path / f"a.{suffix}"), a, 0)
+
+
+def fails_below_row_four(i, j):
+    if i.max() > 4:
+        raise ZeroDivisionError
+    return i + j
+
+
+@pytest.mark.parametrize("suffix", LIBRARIES)
+def test_a_failed_write_leaves_the_old_file(suffix, tmp_path):
+    path, old = tmp_path / f"a.{suffix}", sample((8, 3))
+    la.write(la.asarray(old, tiles=(2, 3)), path)
+    with pytest.raises(ZeroDivisionError):
+        la.write(la.fromfunction(fails_below_row_four, (8, 3), tiles=(2, 3)) + 1, path)
+    same(LIBRARIES[suffix](path), old, 0)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize("suffix", LIBRARIES)
+def test_a_replaced_file_is_noticed(suffix, tmp_path):
+    path = tmp_path / f"a.{suffix}"
+    la.write(np.ones((4, 2)), path)
+    opened, loaded = la.read(path), la.read(path)
+    la.write(loaded * 2, path)
+    assert (loaded.sum(), la.read(path).sum()) == (8, 16)
+    with pytest.raises(StoreError, match="has changed"):
+        opened.sum()
+
+
+def test_other_data_is_never_overwritten(tmp_path):
+    zarr.open_group(tmp_path / "run.zarr").create_array("Ez", data=np.ones(3))
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["labels"] = [1]
+    for name in ("run.zarr", "a.h5"):
+        with pytest.raises(StoreError):
+            la.write(np.zeros(2), tmp_path / name)
+        assert la.read(tmp_path / name).all()
+
+
+def test_damage_is_reported(tmp_path):
+    la.write(la.ones((4, 2), tiles=2), tmp_path / "a.zarr")
+    (tmp_path / "a.zarr/c/1/0").unlink()
+    with pytest.raises(StoreError, match="missing"):
+        la.read(tmp_path / "a.zarr").sum()
+    np.save(tmp_path / "a.npy", np.ones(9))
+    (tmp_path / "a.npy").write_bytes((tmp_path / "a.npy").read_bytes()[:-8])
+    with pytest.raises(StoreError, match="too short"):
+        la.read(tmp_path / "a.npy")
+    with pytest.raises(FileNotFoundError):
+        la.read(tmp_path / "absent.npy")
+
+
+@pytest.mark.parametrize(
+    "a", [sample((20_000, 3)).astype(">f4", order="F"), sample((3, 5)).T, sample((4, 3, 2))]
+)
+def test_npy_as_numpy_saves_it(a, tmp_path):
+    np.save(tmp_path / "a.npy", a)
+    assert np.array_equal(np.asarray(la.read(tmp_path / "a.npy")), a.reshape(len(a), -1))
+
+
+def test_snapshots_become_a_matrix_without_passing_through_the_client(tmp_path, monkeypatch):
+    field = sample((6, 5, 4), np.float32)
+    data = xr.Dataset({"Ez": (("time", "x", "y"), field), "Hx": (("time", "x", "y"), -field)})
+    data.chunk(time=1, x=2).to_zarr(tmp_path / "run.zarr", group="snapshots/plan", consolidated=False)
+    opened = xr.open_zarr(tmp_path / "run.zarr", group="snapshots/plan", consolidated=False, chunks=None)
+    with monkeypatch.context() as patch:
+        patch.setattr(running, "upload", None)
+        matrices = [
+            la.read(tmp_path / "run.zarr", name="snapshots/plan/Ez", tiles=(4, 7)),
+            la.read(tmp_path / "run.zarr/snapshots/plan/Ez"),
+            la.asarray(opened.Ez),
+            la.asarray(opened.Ez.chunk(x=2)),
+        ]
+    same(matrices, [field.reshape(6, 20)] * 4, 0)
+    with pytest.raises(ValueError, match="Ez, Hx"):
+        la.read(tmp_path / "run.zarr/snapshots/plan")
+
+
+def test_dask_and_xarray_both_ways():
+    a = sample((7, 5))
+    x = la.asarray(da.from_array(a, chunks=((3, 0, 4), (2, 3))) + 1)
+    same(x, a + 1)
+    lazy = (x * 2).to_dask()
+    del x
+    same(lazy.compute(), 2 * (a + 1))
+    same(la.asarray(lazy[:, 0][lazy[:, 0] > 0]), (2 * (a + 1))[a[:, 0] > -1, 0])
+    same(la.asarray(a[0]).to_xarray(("x",)).sum("x").values, a[0].sum())
+    same(la.asarray(xr.DataArray(a)), a)
+
+
+def test_parquet_as_pandas_and_dask_save_it(tmp_path):
+    table = pd.DataFrame(
+        {"n": pd.array([1, None, 3], "Int64"), "name": list("abc"), "k": [4, 5, 6]}, index=[9, 7, 8]
+    )
+    (tmp_path / "t.parquet").mkdir()
+    for k in (2, 10):
+        table.assign(k=k).to_parquet(tmp_path / f"t.parquet/part.{k}.parquet")
+    (tmp_path / "t.parquet/_SUCCESS").touch()
+    same(la.read(tmp_path / "t.parquet", columns=["k", "n"]), np.c_[[2] * 3 + [10] * 3, [1, np.nan, 3] * 2])
+    with pytest.raises(TypeError, match="'name'"):
+        la.read(tmp_path / "t.parquet")
+    table[["k"]].to_parquet(tmp_path / "k.parquet")
+    same(la.read(tmp_path / "k.parquet"), np.array([[4], [5], [6]]))
+
+
+def test_matrix_market(tmp_path):
+    a = sample((5, 5), complex)
+    a = np.where(abs(a + a.conj().T) > 1, a + a.conj().T, 0)
+    scipy.io.mmwrite(tmp_path / "a.mtx", scipy.sparse.coo_array(a), symmetry="hermitian")
+    scipy.io.mmwrite(tmp_path / "dense.mtx", a.real[:3])
+    (tmp_path / "b.mtx.gz").write_bytes(gzip.compress((tmp_path / "dense.mtx").read_bytes()))
+    same(la.read(tmp_path / "a.mtx", tiles=2), a)
+    same(la.read(tmp_path / "b.mtx.gz", tiles=2), a.real[:3])
+
+
+def read_text(tmp_path, text, **options):
+    (tmp_path / "a.CSV").write_bytes(text.encode())
+    return la.read(tmp_path / "a.CSV", **options)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5,-2\n3,4e3\n5,\n",
+        "\ufeff1.5,-2\r\n3,4e3\r\n5,NA",
+        "a,b\r1.5,-2\r3,4e3\r5,nan\r",
+        "Results of 2024\n\na;b\n1,5;-2\n;\n3;4E3\n5;\n\n",
+        'Results,\n"a","b"\n"1.5","-2"\n"3","4000"\n,\n"5",""\n',
+        "# a b\n  1.5   -2\n  3\t4e3\n# later\n  5 nan\n",
+        "a\tb\t\n1.5\t-2\t\n3\t4e3\t\n5\t\t\n",
+        "a, b\n1.5, -2\n3, +4e3\n5, \n",
+        ",0,1\n0,1.5,-2\n1,3,4000\n2,5,\n",
+    ],
+)
+def test_csv_as_people_save_it(text, tmp_path):
+    same(read_text(tmp_path, text), np.array([[1.5, -2], [3, 4000], [5, np.nan]]), 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1,2\n3,4\n\n5\n6,7\n", "line 4: it has 1 cells"),
+        ("1,2x\n3,4\n", "line 1: '2x' in column 2"),
+        ("a,b\n1,x\n3,4\n", "line 2: 'x' in column 'b'"),
+        ("a;b\n1,234;5\n", "decimal comma or a thousands"),
+        ("height\n1,5\n2,25\n", "decimal comma"),
+        ("0,1\n0.5,0.25\n", "header or data"),
+        ("just words\n", "no row of numbers"),
+        ("", "no row of numbers"),
+    ],
+)
+def test_doubtful_csv_is_refused_with_its_cause(text, message, tmp_path):
+    with pytest.raises(ValueError, match=message):
+        read_text(tmp_path, text)
+
+
+def test_csv_columns_by_name(tmp_path):
+    same(
+        read_text(tmp_path, "id,Age,y\nann,3,1\nbo,4,0\n", columns=["y", "age"]), np.array([[1.0, 3], [0, 4]])
+    )
+    la.write(np.eye(2), tmp_path / "b.csv", columns=["=1+1", "b"])
+    assert (tmp_path / "b.csv").read_text() == '"\'=1+1","b"\n1,0\n0,1\n'
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_csv_split_at_every_place_in_a_line(end, tmp_path, monkeypatch):
+    monkeypatch.setattr(csv, "PIECE_BYTES", 11)
+    lines = ["a,b", *(f"{k},{k * k}" for k in range(40))]
+    same(read_text(tmp_path, end.join(lines)), np.arange(40.0)[:, None] ** [1, 2], 0)
+    with pytest.raises(ValueError, match="line 42: 'x'"):
+        read_text(tmp_path, end.join([*lines, "1,x"]))

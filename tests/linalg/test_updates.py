@@ -1,0 +1,101 @@
+"""Indexing, assignment and views behave as in NumPy, or raise."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import daskem.linalg as la
+from tests.linalg.helpers import agree, examples, same, sample, tilings
+
+pytestmark = pytest.mark.usefixtures("cluster")
+
+
+def selectors(length):
+    numbers = st.integers(-length, length - 1)
+    masks = st.lists(st.booleans(), min_size=length, max_size=length).map(np.array)
+    return st.one_of(numbers, st.slices(length), st.lists(numbers, max_size=6), masks)
+
+
+@given(selectors(7), selectors(5), tilings, st.booleans())
+@examples(120)
+def test_any_index_reads_and_writes(rows, cols, tiles, scalar):
+    expected = sample((7, 5))
+    ours = la.asarray(expected, tiles=tiles)
+    try:
+        picked = expected[rows, cols]
+    except IndexError:
+        with pytest.raises(IndexError):
+            ours[rows, cols]
+        return
+    same(ours[rows, cols], picked)
+    ours[rows, cols] = expected[rows, cols] = 9 if scalar else sample(picked.shape, seed=1)
+    same(ours, expected)
+
+
+PROGRAMS = [
+    "for w in [a, v]: w -= 1",
+    "r = a[0]; r[:] = 1; r *= v[:5]",
+    "r = a[1:, ::-2]; a += 1; r[0] = 5; v[:3] = r[2]",
+    "a.T[1] = v; a.T.T[::2][1] = 3; a[...] = a[::-1]",
+    "c = a.copy(); c += 1; d = a[[0, 1]]; d += 1; e = a + 0; a *= 2; a += e",
+    "a[a < 0] = 0; v[v > 0] *= 2",
+    "a[a < 0] *= 2; a[v > 0] += a[0]; a[v < 0, 1:3] = 7; a[:, a[0] > 0] = v[:, None]",
+    "a[np.arange(7), np.arange(7) % 5] -= 1; a[np.ix_([1, 0], [4, 2])] = [[1, 2], [3, 4]]; v[:] = a[np.arange(7), a.argmax(1)]",
+    "v[:, None][2:4] = 0; v[None][0, 5] = 1; v.reshape(1, -1)[:, 0] = 2; a[0, :, None][1] = 8; a[None, 1][:] = 4",
+    "np.exp(a, out=a, where=a > 0); np.clip(v, -0.1, 0.1, out=v); np.copyto(a, 3, where=a < -1)",
+    "np.fill_diagonal(a, 0); np.fill_diagonal(a[2:], v[:5]); v.fill(2); a @= a[:5].copy()",
+    "z = a + 1j; z.imag[0] = 5; z.real *= 2; a[:] = abs(z); a.sum(1, out=v); a.real[0] = 1",
+    "i = a.astype(int); i[0] = 2.7; i[1] = a[1] * 10; a[:] = i; a[2] = a[3:4]; v[[0, 0]] = [1, 2]",
+    "a[0], a[1] = a[1].copy(), a[0].copy(); a[:, 0] = a[:, 1]; np.add(1, 2, out=v)",
+]
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_programs(program):
+    def run(a, v):
+        exec(program, {"np": np, "a": a, "v": v})
+        return a, v
+
+    agree(run, sample((7, 5)), sample(7, seed=1), tiles=(3, 2))
+
+
+def test_a_shuffle_of_many_rows(rng):
+    order = rng.permutation(40_000)
+    agree(lambda a: (a[order], a[a[:, 0] > 0], a[order % 2 == 0]), sample((40_000, 3)), tiles=(15_000, None))
+
+
+def test_numpy_arrays_take_updates_from_handles():
+    weights, step = np.ones(4), la.asarray(np.arange(4.0), tiles=2)
+    alias = weights
+    weights -= step
+    assert weights is alias
+    same(weights, 1 - np.arange(4.0))
+    assert f"{(step**2).mean():.3f}" == "3.500"
+
+
+@pytest.mark.parametrize("size", [10, 100_000])
+def test_numpy_operands_are_taken_as_they_were(size):
+    y = np.ones(size)
+    x = la.asarray(y)
+    first = x + y
+    y[-1] = 5
+    second = x + y
+    y[:] = 0
+    assert (first.sum(), second.sum(), (x + y).sum()) == (2 * size, 2 * size + 4, size)
+
+
+@pytest.mark.parametrize("view", [np.diag, np.ravel, np.imag, lambda a: a.reshape(2, 6)])
+def test_views_that_cannot_write_through_raise(view):
+    with pytest.raises(ValueError, match="read-only"):
+        view(la.ones((4, 3)))[0] = 2
+
+
+@pytest.mark.parametrize("key", [0, slice(None), [0, 1, 2], np.arange(4) < 3, ([0, 1, 2], [0, 1, 2])])
+def test_a_refused_assignment_changes_nothing(key):
+    a = la.ones((4, 3), tiles=2)
+    with pytest.raises(ValueError, match=r"broadcast|assign"):
+        a[key] = np.zeros(2)
+    with pytest.raises(ValueError, match=r"broadcast|assign"):
+        a[key] = np.zeros((2, 3))
+    same(a, np.ones((4, 3)))
