@@ -12,7 +12,7 @@ from daskem.errors import ScenarioError
 from daskem.mesh.grid import Axis, Grid, Layer
 from daskem.mesh.scene import Scene, has_distant_strike
 from daskem.mesh.wires.layout import Segments, lay_out
-from daskem.mesh.wires.pinning import pinned, wanted_nodes
+from daskem.mesh.wires.pinning import pinned, step_share, wanted_nodes
 from daskem.scenario import Domain, Scenario
 from daskem.scenario.domain import MOST_CELLS_ON_AN_AXIS
 
@@ -55,7 +55,7 @@ def build_grid(scenario: Scenario, scene: Scene) -> Grid:
     if len(depths) > 1:
         limit = min(limit, soil.step_limit(across + np.diff(depths).min() ** -2))
     z = np.r_[-depths[:0:-1], air]
-    dt = _round_step(COURANT * limit)
+    dt = _round_step(COURANT * limit * step_share(segments))
     if domain.boundary != "open":
         return Grid(Axis(x), Axis(y), Axis(z), dt, domain.boundary)
 

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from daskem.mesh.gaps import across_gaps, in_a_conductor, near_a_surface
+from daskem.mesh.gaps import across_gaps, as_meshed, in_a_conductor, near_a_building
 from daskem.mesh.grid import FIELDS, Grid, is_half
 from daskem.mesh.sampling import bracket, cell_of
 from daskem.mesh.scene import Scene
@@ -59,13 +59,17 @@ def probe_readings(scenario: Scenario, scene: Scene, grid: Grid) -> Readings:
     terms["series"] = np.arange(len(FIELDS) * len(probes)).reshape(len(FIELDS), -1, 1)
     terms["anchor"] = np.stack([cell_of(grid, 0, x), cell_of(grid, 1, y)], axis=1)[:, None]
     terms["weight"] = terms["share"] = 1
-    near = np.flatnonzero(near_a_surface(scene, grid, x, y))
-    inside = in_a_conductor(scene, x[near], y[near], height[near]) if len(near) else near
+    by_walls, inside = near_a_building(scene, grid, x, y), in_a_conductor(scene, x, y, height)
+    near = np.flatnonzero(by_walls | (scene.relief > 0))
+    meshed = _as_meshed(scene, grid, np.array([x, y, height]), by_walls, inside)
     for component in range(len(FIELDS)):
-        at = _interpolate(terms[component], scene, grid, component, x, y, height)
+        places = [
+            (x, y, height)[n] if n == component else meshed[n][int(is_half(component, n))] for n in range(3)
+        ]
+        at = _interpolate(terms[component], scene, grid, component, *places)
         if component < 3 and len(near):
             terms[component, near] = _outside_conductors(
-                terms[component, near], scene, grid, at[component, near], inside
+                terms[component, near], scene, grid, at[component, near], inside[near]
             )
     return Readings(
         "probes",
@@ -75,6 +79,23 @@ def probe_readings(scenario: Scenario, scene: Scene, grid: Grid) -> Readings:
         {"x": x, "y": y, "z": scene.ground_height(x, y) + height},
         any(probe.derivatives for probe in probes),
     )
+
+
+def _as_meshed(
+    scene: Scene, grid: Grid, probes: np.ndarray, by_walls: np.ndarray, inside: np.ndarray
+) -> np.ndarray:
+    """Where to read probes given as rows of x, y and height, over (axis, on nodes or in cells, probe)."""
+    meshed = probes[:, None].repeat(2, axis=1)
+    if scene.relief:  # Closer to the ground, the surface that cuts a cell may be the terrain's.
+        by_walls = by_walls & (probes[2] > grid.z.sizes[grid.z.centres > 0].max())
+    points = probes[:, by_walls]
+    ground = scene.ground_height(*points[:2])
+    points[2] += ground
+    for axis in range(3):
+        meshed[axis][:, by_walls] = (
+            as_meshed(scene, grid, axis, points, inside[by_walls]) - (axis == 2) * ground
+        )
+    return meshed
 
 
 def _interpolate(

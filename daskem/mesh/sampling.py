@@ -8,6 +8,8 @@ from daskem.mesh.grid import Grid, is_half
 
 # In steps. A time this close to a step is that step, so that rounding cannot move it.
 TIME_TOLERANCE = 1e-6
+# In cells. Values closer than this to terrain may belong to the ground.
+CLEARANCE = 0.1
 
 
 def bracket(
@@ -24,10 +26,18 @@ def bracket(
     if grid.boundary.startswith("mur") and component < 3 and not half:
         # E on a Mur wall settles after its column's turn, and on the box's edges not at all.
         lowest, highest = lowest + (axis < 2), highest - 1
-    if surface is not None and half:
+    if surface is not None:
         slack = 1e-6 * line.sizes.min()
         above = at >= surface - slack
-        lowest = np.where(above, np.searchsorted(line.nodes, surface - slack).clip(0, highest), lowest)
+        first = np.searchsorted(line.nodes, surface - slack).clip(0, line.cells)
+        clear = np.searchsorted(line.nodes, surface + CLEARANCE * line.sizes[line.centres > 0][0])
+        if not half:
+            first = np.where(line.nodes[first] < surface + slack, first, clear)
+        elif component > 2:
+            # A cell that terrain cuts holds the H of its open part, but not the whole of its E.
+            first = clear - 1
+        lowest = np.where(above, first.clip(0, highest), lowest)
+    if surface is not None and half:
         highest = np.where(
             above, highest, (np.searchsorted(line.nodes, surface + slack) - 2).clip(0, highest)
         )

@@ -4,7 +4,9 @@ import pytest
 import rasterio
 from scipy.ndimage import map_coordinates
 
+from daskem.constants import EPS0
 from daskem.errors import ScenarioError
+from daskem.mesh.averaging import STEPS_TO_RELAX
 from tests.geometry.scenes import (
     box,
     dense,
@@ -49,10 +51,17 @@ def with_gap(value, dtype):
     return change
 
 
+def rock(sigma):
+    """Too poor a conductor to close cut faces, which would add to the permittivity of the edges round them."""
+    return {"rock": {"sigma": sigma}}
+
+
 def surface_in(scene, grid):
-    """The ground's height at each node, from how much of each upright edge is air."""
+    """The height of rock at each node, from how much of each upright edge is air."""
     media, above = dense(scene, grid), grid.z.centres > 0
-    air = np.where(media.sigma[:, :, 2, :-1] > 0, 0, grid.z.sizes / media.eps_r[:, :, 2, :-1])
+    in_rock = 1 / (1 + scene.materials.sigma.max() * STEPS_TO_RELAX * grid.dt / EPS0)
+    gap = (1 / media.eps_r[:, :, 2, :-1] - in_rock) / (1 - in_rock)
+    air = np.where(media.sigma[:, :, 2, :-1] > 0, 0, grid.z.sizes * gap)
     return grid.z.nodes[-1] - air[:, :, above].sum(axis=-1)
 
 
@@ -109,18 +118,19 @@ def test_a_file_that_is_no_geotiff(tmp_path):
         load(tmp_path / "dem.tif")
 
 
-@pytest.mark.parametrize("material", ["pec", "soil"])
-def test_the_voxels_follow_the_surface(tmp_path, material):
-    ground = {"material": material, "terrain": terrain(tmp_path / "dem.tif", slope)}
-    scene, grid = mesh({"size": [400, 400, 60]}, ground=ground)
+def test_the_voxels_follow_the_surface(tmp_path):
+    ground = {"material": "rock", "terrain": terrain(tmp_path / "dem.tif", slope)}
+    scene, grid = mesh({"size": [400, 400, 60]}, ground=ground, materials=rock(5e-4))
     x, y = np.meshgrid(grid.x.nodes.clip(-200, 200), grid.y.nodes.clip(-200, 200), indexing="ij")
     assert surface_in(scene, grid) == pytest.approx(scene.ground_height(x, y), abs=0.1)
     assert grid.z.nodes[grid.z.inner.stop] == 120
 
 
 def test_buildings_stand_on_a_slope_with_level_roofs(tmp_path):
-    ground = {"terrain": terrain(tmp_path / "dem.tif", lambda x, y: 0.4 * x)}
-    scene, grid = mesh(ground=ground, buildings=[box((10, 0), (60, 40), 30, "pec", name="hall")])
+    ground = {"material": "rock", "terrain": terrain(tmp_path / "dem.tif", lambda x, y: 0.4 * x)}
+    scene, grid = mesh(
+        ground=ground, buildings=[box((10, 0), (60, 40), 30, "rock", name="hall")], materials=rock(5e-4)
+    )
     assert scene.building("hall")[1:] == pytest.approx((24, 54))
     row = surface_in(scene, grid)[node(grid.x, -30) : node(grid.x, 50) + 1, node(grid.y, 0)]
     assert row == pytest.approx([8, *[54] * 7, 40], abs=0.1)
@@ -129,7 +139,9 @@ def test_buildings_stand_on_a_slope_with_level_roofs(tmp_path):
 def test_rocky_mountains_agree_with_the_files_own_pixels():
     file = shared_file("terrain/rmnp-dem.tif")
     scene, grid = mesh(
-        {"size": [8000, 8000, 500], "cell": 100, "boundary": "pec"}, ground={"terrain": {"file": file}}
+        {"size": [8000, 8000, 500], "cell": 100, "boundary": "pec"},
+        ground={"material": "rock", "terrain": {"file": file}},
+        materials=rock(5e-5),
     )
     x, y = np.meshgrid(grid.x.nodes, grid.y.nodes, indexing="ij")
     with rasterio.open(file) as raster:

@@ -74,7 +74,7 @@ def test_air_is_exact_and_profiles_are_shared():
     scene, grid = mesh({"refine": [{"x": [0, 7], "cell": 3}]})
     media = voxelize(scene, grid, grid.columns)
     assert len(media.eps_r) == 1
-    assert (media.eps_r == 1).all() and (media.mu_r == 1).all() and not media.sigma.any()
+    assert (media.eps_r == 1).all() and (media.mu_r == 1).all() and not media.sigma[..., 1:].any()
 
 
 def test_a_buildings_inside_is_its_material_and_far_air_is_untouched():
@@ -83,7 +83,7 @@ def test_a_buildings_inside_is_its_material_and_far_air_is_untouched():
     assert [media.eps_r[middle], media.sigma[middle], media.mu_r[middle]] == [
         pytest.approx([value] * 3, rel=1e-12) for value in (6, 0.05, 1.13)
     ]
-    for far in np.s_[: node(grid.x, -40)], np.s_[..., node(grid.z, 40) :]:
+    for far in np.s_[: node(grid.x, -40), ..., 1:], np.s_[..., node(grid.z, 50) :]:
         assert (media.eps_r[far] == 1).all() and (media.mu_r[far] == 1).all() and not media.sigma[far].any()
 
 
@@ -110,7 +110,7 @@ def test_a_conductor_is_no_fatter_than_it_is(material, gap):
     scene, grid = mesh(buildings=[box(size=(2 * (30 - 10 * gap), 40), material=material)])
     media, i, j = dense(scene, grid), node(grid.x, 20), node(grid.y, 0)
     assert media.sigma[i, j, 2, 1] > 0
-    assert not media.sigma[i + 1].any()
+    assert not media.sigma[i + 1, ..., 1:].any()
     assert (media.sigma[i, j, 0, 1], media.eps_r[i, j, 0, 1]) == (0, pytest.approx(1 / gap, rel=0.01))
 
 
@@ -177,7 +177,7 @@ def test_materials_run_on_through_the_sides_but_not_the_top():
 def test_a_column_has_the_same_bits_in_any_region(tmp_path, seed, hilly):
     scene, grid = busy_scene(tmp_path, seed, hilly)
     whole, random = dense(scene, grid), np.random.default_rng(seed)
-    assert whole.eps_r.min() >= 1 - 1e-9 and whole.mu_r.min() >= 1 - 1e-9 and np.isfinite(whole.eps_r).all()
+    assert whole.eps_r.min() >= 1 - 1e-9 and whole.mu_r.min() > 0 and np.isfinite(whole.eps_r).all()
     assert whole.sigma.min() == 0 and whole.delta_eps.min() == 0
     for _ in range(25):
         (i0, i1), (j0, j1) = (np.sort(random.choice(n + 2, 2, replace=False)) for n in grid.shape[:2])

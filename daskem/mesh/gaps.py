@@ -1,0 +1,100 @@
+"""Reading the fields beside a conductor's surface.
+
+An edge that leads out of a conductor holds the mean field along its whole length, although all its voltage
+falls across the part in air. Its permittivity is the ratio of the two.
+"""
+
+import numpy as np
+import shapely
+
+from daskem.mesh.grid import Grid, Region
+from daskem.mesh.sampling import cell_of
+from daskem.mesh.scene import Scene
+from daskem.mesh.solids import ON_A_NODE
+from daskem.mesh.voxelize import voxelize
+
+PATCH = 64
+"""Edges are looked up in patches of this many columns a side."""
+NARROWEST, NARROWEST_ON_TERRAIN = 0.15, 0.35
+"""In a gap that is a smaller part of its edge the field is too rough, so the next edge out is read."""
+
+
+def near_a_building(scene: Scene, grid: Grid, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Which points of the map may have a building between the nodes round them."""
+    reach = 2 * max(grid.x.sizes.max(), grid.y.sizes.max())
+    around = shapely.STRtree(shapely.box(x - reach, y - reach, x + reach, y + reach))
+    near = np.zeros(len(x), bool)
+    near[around.query(scene.buildings.outline)[1]] = True
+    return near
+
+
+def in_a_conductor(scene: Scene, x: np.ndarray, y: np.ndarray, height: np.ndarray) -> np.ndarray:
+    """Which points, at a height in m above the ground, lie in it or in a conducting building. Faces do not."""
+    buildings, ground = scene.buildings, scene.ground_height(x, y)
+    building, point = shapely.STRtree(shapely.points(x, y)).query(buildings.outline, "contains")
+    z, bottom = (ground + height)[point], buildings.bottom[building]
+    holds = (buildings.bottom_follows[building] | (bottom < z)) & (z < buildings.top[building])
+    last = np.full(len(x), -1)
+    np.maximum.at(last, point[holds], building[holds])
+    inside = height < 0
+    inside[last >= 0] = scene.materials.sigma[buildings.material[last[last >= 0]]] > 0
+    return inside
+
+
+def as_meshed(scene: Scene, grid: Grid, axis: int, points: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """Where along an axis to read points over (axis, point): among the nodes, and among the cells' centres.
+
+    A conductor's outermost nodes stand for its surface, and values in cells are not mixed across it.
+    """
+    line, at = grid.axes[axis], points[axis]
+    index = np.column_stack([np.searchsorted(grid.axes[n].centres, points[n]) for n in range(3)])
+    cell = index[:, axis] = cell_of(grid, axis, at)
+    eps_r, before, here, after = _edges_in_line(scene, grid, axis, index)
+    low, size, centre = line.nodes[cell], line.sizes[cell], line.centres[cell]
+
+    leads_out = ~here & (before != after)
+    wall, outwards = np.where(before, low, low + size), np.where(before, 1, -1)
+    into_gap = np.maximum(1 - (1 - np.abs(at - wall) / size) * eps_r, 0) * ~inside
+    on_nodes = np.where(leads_out, wall + outwards * into_gap * size, at)
+
+    previous, following = (line.centres.take(cell + step, mode="clip") for step in (-1, 1))
+    on_face = here & ~before & ~inside & (at - low < ON_A_NODE * size)
+    in_cells = np.select(
+        [leads_out & inside, leads_out & (outwards * (at - centre) < 0), on_face],
+        [np.where(before, previous, following), centre, previous],
+        np.where(here & inside & np.where(at < centre, ~before, ~after), centre, at),
+    )
+    return np.array([on_nodes, in_cells])
+
+
+def across_gaps(
+    scene: Scene, grid: Grid, axis: int, index: np.ndarray, inside: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For points on edges along an axis, `inside` a conductor or not: the edges to read, and their factors.
+
+    `index` is over (edge, axis). The factor is NaN where an edge does not lead out of a conductor.
+    """
+    step = np.eye(3, dtype=int)[axis]
+    eps_r, before, here, after = _edges_in_line(scene, grid, axis, index)
+    on_the_floor = (axis == 2) & (index[:, 2] == 0)
+    is_cut = ~here & ((before | on_the_floor) != after) & (eps_r > 1 + 1e-4)
+    is_narrow = eps_r > 1 / (NARROWEST_ON_TERRAIN if scene.relief else NARROWEST)
+    inwards = np.where(after, 1, -1)
+    moved = index + np.outer(np.where(inside, inwards, -inwards * is_narrow), step)
+    # Where there is no whole edge inside to read, the field there is taken as zero.
+    factor = np.where(inside, before | after, np.where(is_narrow, 1, eps_r))
+    return moved.clip(0, np.subtract(grid.shape, step)), np.where(is_cut, factor, np.nan)
+
+
+def _edges_in_line(scene: Scene, grid: Grid, axis: int, index: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Edges' eps_r, and whether the edge before each conducts, whether it does, and whether the next does."""
+    index = index[:, None] + np.outer([-1, 0, 1], np.arange(3) == axis)
+    i, j, k = np.moveaxis(np.clip(index, 0, grid.shape), -1, 0)
+    eps_r, sigma = np.empty((2, *i.shape))
+    patch = i[:, 1] // PATCH * (grid.y.cells + 1) + j[:, 1] // PATCH
+    for rows in (np.flatnonzero(patch == one) for one in np.unique(patch)):
+        region = Region(i[rows].min(), i[rows].max() + 1, j[rows].min(), j[rows].max() + 1)
+        media = voxelize(scene, grid, region)
+        place = media.profile[i[rows] - region.i0, j[rows] - region.j0], axis, k[rows]
+        eps_r[rows], sigma[rows] = media.eps_r[place], media.sigma[place]
+    return eps_r[:, 1], *(sigma > 0).T
