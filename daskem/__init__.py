@@ -4,26 +4,42 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from daskem.api import resume, run
+    from daskem.api import resume, run, sweep
     from daskem.errors import DaskemError
+    from daskem.export import export_results
     from daskem.options import RunOptions
     from daskem.planning import plan
     from daskem.results import open_results
     from daskem.scenario import Scenario
+    from daskem.summary import summarise
 
-__all__ = ["DaskemError", "RunOptions", "Scenario", "open_results", "plan", "resume", "run"]
+__all__ = [
+    "DaskemError",
+    "RunOptions",
+    "Scenario",
+    "export_results",
+    "open_results",
+    "plan",
+    "resume",
+    "run",
+    "summarise",
+    "sweep",
+]
 
 # Names load on first use, so that a command pays only for the libraries it needs.
 _HOMES = {
     "DaskemError": "errors",
     "RunOptions": "options",
     "Scenario": "scenario",
+    "export_results": "export",
     "open_results": "results",
     "plan": "planning",
     "resume": "api",
     "run": "api",
+    "summarise": "summary",
+    "sweep": "api",
 }
-_PUBLIC_MODULES = ("analytic", "export", "linalg", "plot", "scenario")
+_PUBLIC_MODULES = ("analytic", "linalg", "plot", "scenario")
 
 
 def __getattr__(name: str) -> Any:

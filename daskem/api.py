@@ -1,6 +1,7 @@
 """Running a scenario from Python."""
 
 import os
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from daskem.options import RunOptions
@@ -38,6 +39,22 @@ def resume(
     chosen = RunOptions(**options)
     location = Location(url, chosen.storage_options)
     resume_run(location, scenario, duration, chosen)
+    return _open(location)
+
+
+def sweep(
+    scenario: Scenario, url: str | os.PathLike[str], vary: Mapping[str, Sequence[Any]], **options: Any
+) -> "DataTree":
+    """Run every combination of some keys' values, side by side on the cluster, into one labelled result.
+
+    `vary` is as in ``{"channel.at": [[0, 0], [200, 0]], "channel.current.amplitude": ["10 kA", "30 kA"]}``,
+    and each key becomes a dimension. The same call continues a sweep that was stopped.
+    """
+    from daskem.running.cases import run_sweep
+
+    chosen = RunOptions(**options)
+    location = Location(url, chosen.storage_options)
+    run_sweep(scenario, vary, location, chosen)
     return _open(location)
 
 

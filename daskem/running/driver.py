@@ -3,17 +3,18 @@
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 
-from distributed import Client
-
 from daskem.errors import RunError
 from daskem.options import RunOptions
+from daskem.progress import progress
 from daskem.running.checkpoint import Checkpoint, DamagedCheckpointError
 from daskem.running.crew import Crew
-from daskem.running.division import CELLS_PER_THREAD_SECOND, Division
+from daskem.running.division import CELLS_PER_THREAD_SECOND, divide
 from daskem.running.interrupts import Interrupts
+from daskem.running.pool import Pool
 from daskem.running.recorder import Recorder
 from daskem.running.result_store import ResultStore
 from daskem.running.stepping import save_blocks, step_in_memory, step_through_store
@@ -30,38 +31,31 @@ LEG_BLOCK_ROUNDS = 128
 LOSSES_WITHOUT_PROGRESS = 5
 
 
-def drive(
-    model: Model,
-    store: ResultStore,
-    client: Client,
-    division: Division,
-    redivide: Callable[[], Division],
-    options: RunOptions,
-    report: Callable[[int], None],
-) -> float:
+def drive(model: Model, store: ResultStore, pool: Pool, interrupts: Interrupts) -> float:
     """Take a run from its newest sound checkpoint to its end. Returns the seconds spent stepping."""
-    losses: list[int] = []
-    with Interrupts() as interrupts:
+    client, options = pool.client, pool.options
+    setbacks: Counter[int] = Counter()
+    with progress(model.steps, model.grid.cells, client.dashboard_link, show=options.progress) as report:
         while True:
+            division = divide(model, pool.resources, options)
+            log.log(logging.INFO if options.progress else logging.DEBUG, "%s", division)
             attempt = Attempt(Crew(client, model, division), store, options, interrupts)
             try:
                 return attempt.finish(report)
             except DamagedCheckpointError as error:
-                log.warning("%s Going back to the one before.", error)
+                log.warning("%s Going back to the one before.", problem := str(error))
                 assert attempt.commit
                 store.commits.discard(attempt.commit)
-                problem: Exception = error
             except WorkerLostError as error:
-                log.warning("%s Going back to step %d.", error, attempt.saved_step)
-                problem = error
-            interrupts.raise_if_any()
-            losses.append(attempt.saved_step)
-            if losses.count(losses[-1]) > LOSSES_WITHOUT_PROGRESS:
+                interrupts.raise_if_any()
+                log.warning("%s Going back to step %d.", problem := str(error), attempt.saved_step)
+                pool = pool.after_loss()
+            setbacks[attempt.saved_step] += 1
+            if setbacks[attempt.saved_step] > LOSSES_WITHOUT_PROGRESS:
                 raise RunError(
-                    f"The run failed {losses.count(losses[-1])} times after step {losses[-1]}: {problem} "
+                    f"The run keeps failing after step {attempt.saved_step}: {problem} "
                     "Look at the workers' logs and memory limits, then resume."
                 )
-            division = redivide()
 
 
 class Attempt:

@@ -2,60 +2,44 @@
 
 import logging
 import shutil
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-import dask
-from distributed import Client
-
-from daskem.cluster import connected, start_local
 from daskem.errors import DaskemError, RunError, ScenarioError, StoreError
 from daskem.mesh.scene import build_scene
 from daskem.options import RunOptions
-from daskem.progress import progress
-from daskem.running.division import Division, divide, gigabytes
+from daskem.running.division import divide, gigabytes
 from daskem.running.driver import drive
-from daskem.running.resources import chosen_scheduler, cluster_resources, local_resources
+from daskem.running.interrupts import Interrupts
+from daskem.running.pool import Pool, open_pool
+from daskem.running.resources import Resources
 from daskem.running.result_store import ResultStore
+from daskem.running.shielding import reference_model, write_shielding
 from daskem.scenario import Scenario
 from daskem.solver.model import Model, build_model
 from daskem.storage import Location
 
 log = logging.getLogger("daskem")
 
-WORKER_PATIENCE_SECONDS = 3600.0
-SETTLE_SECONDS = 3.0
-# daskem plans its workers' memory itself. Spilling or pausing a worker that holds blocks would only stall it.
-LOCAL_CONFIG = {
-    "distributed.worker.memory.target": False,
-    "distributed.worker.memory.spill": False,
-    "distributed.worker.memory.pause": False,
-    "distributed.worker.profile.enabled": False,
-    "distributed.scheduler.work-stealing": False,
-    # glibc then reuses the memory of halos and chunks, where Dask's setting has it fault fresh pages in.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
-}
-
 
 def start_run(scenario: Scenario, location: Location, options: RunOptions) -> None:
     store = ResultStore(location)
     store.check_replaceable(options.overwrite)
     model = build_model(scenario)
-    with _workers(model, location, options) as (client, division), store.lease:
+    with open_pool(options, partial(check_fits, model, location, options)) as pool, store.lease:
         store.check_replaceable(options.overwrite)
-        store.clear()
-        _carry_out(model, store, client, division, options)
+        with Interrupts() as interrupts:
+            store.clear()
+            carry_out(model, store, pool, interrupts)
 
 
 def resume_run(
     location: Location, scenario: Scenario | None, duration: float | str | None, options: RunOptions
 ) -> None:
     store = ResultStore(location)
-    store.attributes()
+    if "sweep" in store.attributes():
+        raise DaskemError(f"{location} holds a sweep. Repeat the sweep's own command to continue it.")
     with store.lease:
         attributes = store.attributes()
         stored = Scenario.from_dict(attributes["scenario"])
@@ -63,8 +47,11 @@ def resume_run(
         if attributes["status"] == "complete" and model.scenario.duration == stored.duration:
             log.info("%s is already complete.", location)
             return
-        with _workers(model, location, options) as (client, division):
-            _carry_out(model, store, client, division, options)
+        with (
+            open_pool(options, partial(check_fits, model, location, options)) as pool,
+            Interrupts() as interrupts,
+        ):
+            carry_out(model, store, pool, interrupts)
 
 
 def _continued(
@@ -73,7 +60,7 @@ def _continued(
     """The stored run's model, with the duration that is asked for now."""
     scene = store.scene()
     if given is not None:
-        changed = stored.differences(given)
+        changed = [key for key in stored.differences(given) if key != "duration"]
         if not changed and scene and scene.to_bytes() != build_scene(given).to_bytes():
             changed = ["the contents of the building or terrain files"]
         if changed:
@@ -81,10 +68,7 @@ def _continued(
                 [f"{key}: differs from the stored run. Put it back, or start a new run." for key in changed],
                 f"resuming {store.location}",
             )
-    wanted = given or stored
-    wanted = Scenario.from_dict(
-        stored.to_dict() | {"duration": wanted.duration if duration is None else duration}
-    )
+    wanted = stored.changed({"duration": (given or stored).duration if duration is None else duration})
     if wanted.duration < stored.duration:
         raise DaskemError(
             f"duration = {wanted.duration:g} s is under the run's {stored.duration:g} s. It can only grow."
@@ -92,52 +76,14 @@ def _continued(
     return build_model(wanted, scene)
 
 
-@contextmanager
-def _workers(model: Model, location: Location, options: RunOptions) -> Iterator[tuple[Client, Division]]:
-    """The cluster, and the run's division over it. One that cannot fit is refused before workers start."""
-    if options.device != "cpu":
-        raise RunError("This version of daskem has no CUDA back end.")
-    if (scheduler := chosen_scheduler(options)) is not None:
-        with connected(scheduler) as client:
-            division = _divide_cluster(model, client, options)
-            _check_disk(location, division)
-            yield client, division
-        return
-    resources = local_resources(options)
+def check_fits(model: Model, location: Location, options: RunOptions, resources: Resources) -> None:
+    """Raise `RunError` unless there is memory for the run, and room on the disk if that is local."""
     division = divide(model, resources, options)
-    _check_disk(location, division)
-    processes = options.workers or (1 if options.memory_limit else None)
-    with dask.config.set(LOCAL_CONFIG):
-        client = start_local(
-            processes,
-            max(resources.threads, 2),
-            set_as_default=False,
-            memory_limit=options.memory_limit_bytes or 0,
-            silence_logs=logging.CRITICAL,
-        )
-        try:
-            yield (
-                client,
-                replace(division, resources=replace(resources, addresses=tuple(sorted(client.nthreads())))),
-            )
-        finally:
-            client.shutdown()
-
-
-def _divide_cluster(model: Model, client: Client, options: RunOptions) -> Division:
-    """Divide the run over the workers there are, once the first and those behind it have come."""
-    if not client.nthreads():
-        log.info("Waiting for the cluster's workers.")
-        cluster_resources(client, options, WORKER_PATIENCE_SECONDS)
-        time.sleep(SETTLE_SECONDS)
-    return divide(model, cluster_resources(client, options, WORKER_PATIENCE_SECONDS), options)
-
-
-def _check_disk(location: Location, division: Division) -> None:
     if not location.is_local:
         return
-    folder = next(path for path in (Path(location.url), *Path(location.url).parents) if path.exists())
-    held = sum(file.stat().st_size for file in Path(location.url).rglob("*") if file.is_file())
+    path = Path(location.url)
+    folder = next(folder for folder in (path, *path.parents) if folder.exists())
+    held = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
     # A run in memory that ends before its first timed checkpoint writes only the final one.
     needed = division.disk_bytes - (division.mode == "memory") * 2 * division.state_bytes
     if (free := shutil.disk_usage(folder).free + held) < needed:
@@ -149,33 +95,20 @@ def _check_disk(location: Location, division: Division) -> None:
         )
 
 
-def _carry_out(
-    model: Model, store: ResultStore, client: Client, division: Division, options: RunOptions
-) -> None:
-    def redivide() -> Division:
-        # A nanny or a job queue is probably starting a new worker.
-        with suppress(TimeoutError):
-            client.wait_for_workers(division.resources.workers, timeout=10)
-        if chosen_scheduler(options) is not None:
-            return _divide_cluster(model, client, options)
-        client.wait_for_workers(1, timeout=60)
-        addresses = tuple(sorted(client.nthreads()))
-        return divide(
-            model, replace(division.resources, workers=len(addresses), addresses=addresses), options
-        )
-
+def carry_out(model: Model, store: ResultStore, pool: Pool, interrupts: Interrupts) -> None:
+    """Take a store whose lease is held from whatever it has to a complete run."""
     store.begin(model)
-    log.info("%s", division)
     try:
-        with progress(model.steps, model.grid.cells, client.dashboard_link, show=options.progress) as report:
-            seconds = drive(model, store, client, division, redivide, options, report)
+        seconds = drive(model, store, pool, interrupts)
+        if reference := reference_model(model):
+            log.info("Running the same strike with no buildings, for the shielding.")
+            carry_out(reference, store.reference, pool, interrupts)
+            write_shielding(model, store)
     except BaseException as error:
         # A store that has just failed would only hold up the error that says so.
         if type(error) is not StoreError or store.location.is_local:
             with suppress(StoreError):
-                store.update(
-                    status="failed",
-                    error=str(error) if isinstance(error, DaskemError) else type(error).__name__,
-                )
+                reason = str(error) if isinstance(error, DaskemError) else type(error).__name__
+                store.update(status="failed", error=reason)
         raise
     store.update(status="complete", stepping_seconds=seconds)

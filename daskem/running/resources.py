@@ -1,7 +1,7 @@
 """The workers that a run has or will have, known without starting any."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import psutil
@@ -27,6 +27,10 @@ class Resources:
     memory: int
     """Bytes that each worker may use, in all."""
     addresses: tuple[str, ...] = ()
+
+    def on(self, addresses: tuple[str, ...]) -> "Resources":
+        """The same threads and memory on these workers."""
+        return replace(self, workers=len(addresses), addresses=addresses)
 
 
 def chosen_scheduler(options: RunOptions) -> Any:

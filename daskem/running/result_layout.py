@@ -21,6 +21,10 @@ def derivative_name(variable: str) -> str:
     return f"d{variable}dt"
 
 
+def shielding_name(field: str) -> str:
+    return f"{field}_shielding"
+
+
 def map_chunks(whole: Map) -> tuple[int, int, int]:
     """A chunk's extent along x, y and z: whole columns, so that few blocks share it."""
     nx, ny, nz = whole.lattice.shape
@@ -68,9 +72,10 @@ def _add_map(group: zarr.Group, whole: Map, dtype: np.dtype) -> None:
         is_cut = axis == lattice.cut
         _add_coordinate(group, name, positions[0] if is_cut else positions, () if is_cut else (name,), "m")
     extents |= {"xyz"[axis]: (lattice.shape[axis], chunks[axis]) for axis in lattice.stored_axes}
-    for field in whole.fields:
-        unit = "A/m/s" if field == "dHdt" else field_units(field)
-        _add_variable(group, field, extents, dtype, unit, [] if lattice.cut is None else ["xyz"[lattice.cut]])
+    units = {field: "A/m/s" if field == "dHdt" else field_units(field) for field in whole.fields}
+    units |= {shielding_name(field): "dB" for field in whole.fields if whole.has_shielding}
+    for name, unit in units.items():
+        _add_variable(group, name, extents, dtype, unit, [] if lattice.cut is None else ["xyz"[lattice.cut]])
 
 
 def _add_coordinate(

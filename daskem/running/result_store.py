@@ -14,6 +14,7 @@ from daskem.storage import Commits, Lease, Location
 FORMAT = 1
 # Zarr readers pass over names that start with a dot.
 LEASE, SCENE, CHECKPOINTS, HANDSHAKE = ".lease", ".scene.npz", ".checkpoints", ".handshake"
+REFERENCE, CASES = ".reference", ".cases"
 
 
 def _empty_root() -> dict[str, Any]:
@@ -22,16 +23,29 @@ def _empty_root() -> dict[str, Any]:
 
 
 class ResultStore:
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Location, lease: Lease | None = None) -> None:
         self.location = location
         self.commits = Commits(location / CHECKPOINTS)
-        self.lease = Lease(location / LEASE)
+        self.lease = lease or Lease(location / LEASE)
         self.handshake = location / HANDSHAKE
         self._root: dict[str, Any] = {}
 
+    @property
+    def reference(self) -> "ResultStore":
+        """The run with no buildings, against which shielding is measured."""
+        return ResultStore(self.location / REFERENCE, self.lease)
+
+    def case(self, number: int) -> "ResultStore":
+        """One of a sweep's runs."""
+        return ResultStore(self.location / CASES / str(number), self.lease)
+
+    def drop_checkpoints(self) -> None:
+        for name in (CHECKPOINTS, REFERENCE):
+            (self.location / name).remove()
+
     def attributes(self) -> dict[str, Any]:
         """The root attributes of what must be a run that this version can read."""
-        if (found := self._own_attributes()) is None or "scenario" not in found:
+        if (found := self.own_attributes()) is None or "scenario" not in found:
             raise StoreError(
                 f'{self.location} holds no daskem run. Check the path, or start one with "daskem run".'
             )
@@ -56,7 +70,7 @@ class ResultStore:
         is_file = self.location.exists() and not self.location.is_folder()
         if not is_file and not set(self.location.names()) - {LEASE}:
             return
-        if is_file or self._own_attributes() is None:
+        if is_file or self.own_attributes() is None:
             raise StoreError(
                 f"{self.location} exists and daskem did not write it, so it is never replaced. "
                 "Choose another path."
@@ -72,30 +86,41 @@ class ResultStore:
         # First the root, so that a crash here leaves nothing to take for results or to resume.
         self._root = _empty_root()
         self.update(software="daskem", format=FORMAT, status="failed")
-        for name in {CHECKPOINTS, SCENE, *TOP_GROUPS}.intersection(self.location.names()):
+        for name in {CHECKPOINTS, SCENE, HANDSHAKE, REFERENCE, CASES, *TOP_GROUPS}.intersection(
+            self.location.names()
+        ):
             (self.location / name).remove()
+
+    def describe(self, **attributes: Any) -> None:
+        """Mark the store as running, with these attributes and nothing to read yet."""
+        self._root = _empty_root()
+        self.update(
+            software="daskem", version=version("daskem"), format=FORMAT, status="running", **attributes
+        )
 
     def begin(self, model: Model) -> None:
         """Lay out the results, keeping those that are there. Safe to repeat after a crash."""
-        attributes = {
-            "software": "daskem",
-            "version": version("daskem"),
-            "format": FORMAT,
-            "status": "running",
-            "scenario": model.scenario.to_dict(),
-            "cells": model.grid.cells,
-            "steps": model.steps,
-            "dt": model.grid.dt,
-            "stepping_seconds": 0.0,
-        }
-        self._root = _empty_root()
-        self.update(**attributes)
+        self.describe(
+            scenario=model.scenario.to_dict(),
+            cells=model.grid.cells,
+            steps=model.steps,
+            dt=model.grid.dt,
+            stepping_seconds=0.0,
+        )
         (self.location / SCENE).write(model.scene.to_bytes())
+        # Peaks are written at the end, so any that are here belong to a shorter run.
+        if all(commit.step < model.steps for commit in self.commits.newest_first()):
+            (self.location / "peaks").remove()
         files = layout_files(model)
-        self._root = json.loads(files.pop("zarr.json"))
+        listing = json.loads(files.pop("zarr.json"))["consolidated_metadata"]
         for path, content in files.items():
             (self.location / path).write(content)
-        self.update(**attributes)
+        self._root["consolidated_metadata"] = listing
+        self.update()
+
+    def reload(self) -> None:
+        """Take in what Zarr itself has written to the root."""
+        self._root = json.loads((self.location / "zarr.json").read())
 
     def update(self, **attributes: Any) -> None:
         """Change root attributes. The consolidated metadata is in the same file, so it never goes stale."""
@@ -103,7 +128,7 @@ class ResultStore:
         self._root["attributes"] |= attributes
         (self.location / "zarr.json").write(json.dumps(self._root).encode())
 
-    def _own_attributes(self) -> dict[str, Any] | None:
+    def own_attributes(self) -> dict[str, Any] | None:
         try:
             found = json.loads((self.location / "zarr.json").read())["attributes"]
             return found if found["software"] == "daskem" else None

@@ -29,6 +29,7 @@ class Map:
     fields: tuple[str, ...]
     times: np.ndarray | None
     """In s, rising."""
+    has_shielding: bool = False
 
     @property
     def frame_values(self) -> int:
@@ -86,7 +87,15 @@ class Model:
                     axis,
                     float(self.grid.axes[axis].centres[cell_of(self.grid, axis, np.array(plane[1]))]),
                 )
-            maps.append(Map(f"peaks/{wanted.name}", self._lattice(plane, wanted.stride), wanted.fields, None))
+            maps.append(
+                Map(
+                    f"peaks/{wanted.name}",
+                    self._lattice(plane, wanted.stride),
+                    wanted.fields,
+                    None,
+                    wanted.shielding,
+                )
+            )
         return maps
 
     def frames_in(self, whole: Map, start: int, stop: int) -> range:

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import xarray as xr
-from distributed import Client
 
 import daskem
 from daskem.errors import DaskemError, RunError, StoreError
@@ -14,20 +13,6 @@ from daskem.mesh.sources import SOURCE, Sources
 from daskem.solver.model import build_model
 from tests.scenarios import SOIL, town
 from tests.stepping import assert_same_bits, series
-
-
-@pytest.fixture(scope="module")
-def client():
-    with Client(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, set_as_default=False
-    ) as client:
-        yield client
-
-
-@pytest.fixture
-def run(client, tmp_path):
-    paths = (tmp_path / f"{n}.zarr" for n in range(100))
-    return lambda scenario, **options: daskem.run(scenario, next(paths), scheduler=client, **options).load()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,88 @@
+"""The workers that runs share: those of the user's cluster, or of one started here."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import dask
+from distributed import Client
+
+from daskem.cluster import connected, start_local
+from daskem.errors import RunError
+from daskem.options import RunOptions
+from daskem.running.resources import Resources, chosen_scheduler, cluster_resources, local_resources
+
+log = logging.getLogger("daskem")
+
+QUEUE_SECONDS = 3600.0
+SETTLE_SECONDS = 3.0
+RESTART_SECONDS = 10.0
+LOCAL_CONFIG = {
+    # daskem plans its workers' memory itself. Spilling or pausing one that holds blocks would only stall it.
+    "distributed.worker.memory.target": False,
+    "distributed.worker.memory.spill": False,
+    "distributed.worker.memory.pause": False,
+    "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.work-stealing": False,
+    # glibc then reuses the memory of halos and chunks, where Dask's setting has it fault fresh pages in.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**27,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+}
+
+
+@dataclass(frozen=True)
+class Pool:
+    client: Client
+    options: RunOptions
+    resources: Resources
+    is_ours: bool
+
+    def after_loss(self) -> "Pool":
+        """The pool as it is once a nanny or a job queue has had time to replace a lost worker."""
+        with suppress(TimeoutError):
+            self.client.wait_for_workers(self.resources.workers, timeout=RESTART_SECONDS)
+        if set(self.resources.addresses) <= set(self.client.nthreads()):
+            return self
+        found = cluster_resources(
+            self.client, self.options, RESTART_SECONDS if self.is_ours else QUEUE_SECONDS
+        )
+        return replace(self, resources=self.resources.on(found.addresses) if self.is_ours else found)
+
+    def split(self, workers: int) -> list["Pool"]:
+        """As many pools of at least so many workers as this one makes."""
+        addresses, count = self.resources.addresses, max(self.resources.workers // workers, 1)
+        bounds = [n * len(addresses) // count for n in range(count + 1)]
+        return [replace(self, resources=self.resources.on(addresses[a:b])) for a, b in pairwise(bounds)]
+
+
+@contextmanager
+def open_pool(options: RunOptions, check: Callable[[Resources], object]) -> Iterator[Pool]:
+    """`check` may refuse the resources, before any worker is started here."""
+    if options.device != "cpu":
+        raise RunError("This version of daskem has no CUDA back end.")
+    if (scheduler := chosen_scheduler(options)) is not None:
+        with connected(scheduler) as client:
+            if not client.nthreads():
+                log.info("Waiting for the cluster's workers.")
+                cluster_resources(client, options, QUEUE_SECONDS)
+                time.sleep(SETTLE_SECONDS)
+            check(resources := cluster_resources(client, options, QUEUE_SECONDS))
+            yield Pool(client, options, resources, is_ours=False)
+        return
+    check(resources := local_resources(options))
+    with dask.config.set(LOCAL_CONFIG):
+        client = start_local(
+            options.workers or (1 if options.memory_limit else None),
+            # One thread for the blocks, which start their own, and one to write results meanwhile.
+            max(resources.threads, 2),
+            set_as_default=False,
+            memory_limit=options.memory_limit_bytes or 0,
+            silence_logs=logging.CRITICAL,
+        )
+        try:
+            yield Pool(client, options, resources.on(tuple(sorted(client.nthreads()))), is_ours=True)
+        finally:
+            client.shutdown()

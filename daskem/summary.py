@@ -1,0 +1,71 @@
+"""Each waveform's peak, rise time and arrival time."""
+
+import numpy as np
+import xarray as xr
+
+ARRIVAL_LEVEL = 0.01
+
+
+def summarise(series: xr.DataTree | xr.Dataset) -> xr.Dataset:
+    """Figures for each probe and variable of a run's ``probes``, ``voltages`` or ``currents``, or a sweep's.
+
+    Given whole results, it takes the probes, and adds the magnitudes ``E`` and ``H`` to their components.
+
+    - ``peak``: the value of greatest magnitude, with its sign, in the ``units`` of its variable.
+    - ``peak_time``: when that comes, in s. If it is the last sample, the run ended before the true peak.
+    - ``rise_time``: from 10% to 90% of the peak, on the first rise that gets there, in s.
+    - ``arrival_time``: when the magnitude first reaches 1% of the peak, in s.
+
+    Times are NaN for a waveform that is zero throughout, and everything is while samples are missing.
+    """
+    if isinstance(series, xr.DataTree):
+        series = (series["probes"] if "probes" in series.children else series).to_dataset()
+    for field in ("E", "H"):
+        if f"{field}x" in series:
+            squares = series[f"{field}x"] ** 2 + series[f"{field}y"] ** 2 + series[f"{field}z"] ** 2
+            series = series.assign({field: (squares**0.5).assign_attrs(series[f"{field}x"].attrs)})
+    figures = [
+        xr.apply_ufunc(
+            _figures,
+            waveform.compute(),
+            series.time,
+            input_core_dims=[["time"]] * 2,
+            output_core_dims=[[]] * 4,
+        )
+        for waveform in series.data_vars.values()
+    ]
+    names = {"peak": {}} | {name: {"units": "s"} for name in ("peak_time", "rise_time", "arrival_time")}
+    summary = xr.Dataset(
+        {
+            name: xr.concat(found, "field", coords="minimal", compat="override")
+            .drop_attrs(deep=False)
+            .assign_attrs(attrs)
+            for (name, attrs), found in zip(names.items(), zip(*figures, strict=True), strict=True)
+        }
+    )
+    units = [waveform.attrs["units"] for waveform in series.data_vars.values()]
+    return summary.assign_coords(field=list(series.data_vars), units=("field", units)).transpose(
+        ..., "probe", "field"
+    )
+
+
+def _figures(values: np.ndarray, times: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Time is the last axis."""
+    top = np.abs(values).argmax(axis=-1, keepdims=True)
+    peak, sample = np.take_along_axis(values, top, -1), np.arange(len(times))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        share = values / peak
+        before_90 = (share >= 0.9).argmax(axis=-1, keepdims=True) - 1
+        before_10 = np.where((share < 0.1) & (sample <= before_90), sample, 0).max(axis=-1, keepdims=True)
+        before_arrival = (np.abs(share) >= ARRIVAL_LEVEL).argmax(axis=-1, keepdims=True) - 1
+        rise = _crossing(share, times, before_90, 0.9) - _crossing(share, times, before_10, 0.1)
+        arrival = _crossing(np.abs(share), times, before_arrival, ARRIVAL_LEVEL)
+    timings = (np.where(np.abs(peak) > 0, time, np.nan) for time in (times[top], rise, arrival))
+    return tuple(figure[..., 0] for figure in (peak, *timings))
+
+
+def _crossing(share: np.ndarray, times: np.ndarray, before: np.ndarray, level: float) -> np.ndarray:
+    """When a level is passed between sample `before` and the next."""
+    before = before.clip(0, len(times) - 2)
+    low, high = (np.take_along_axis(share, before + step, -1) for step in (0, 1))
+    return times[before] + np.clip((level - low) / (high - low), 0, 1) * (times[before + 1] - times[before])
