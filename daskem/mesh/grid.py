@@ -86,6 +86,11 @@ class Axis:
         """The cells between the layers."""
         return slice(self.low.cells, self.cells - self.high.cells)
 
+    def layer_levels(self, multiple: int) -> tuple[int, int]:
+        """Where the low layer ends and the high one starts, widened to a multiple of nodes."""
+        low, end = (-(-count // multiple) * multiple for count in (self.low.cells, len(self.nodes)))
+        return low, max(self.inner.stop // multiple * multiple, low) if self.high.cells else end
+
     def positions(self, half: bool) -> np.ndarray:
         return self.centres if half else self.nodes
 

@@ -19,7 +19,7 @@ from daskem.solver.state import Piece
 from daskem.storage import Commit, Location
 
 CHUNK_BYTES = 4 * 2**20
-BATCH_BYTES = 32 * 2**20
+BATCH_BYTES = 16 * 2**20
 
 
 class DamagedCheckpointError(DamagedStoreError):

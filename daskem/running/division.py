@@ -21,7 +21,7 @@ COPY_IN_STEPS = 1.0
 STORE_IN_STEPS = 15.0
 LAYER_WORK = 1.7
 NARROWEST_BLOCK = 8
-STREAM_BUFFER_BYTES = 100_000_000
+BUFFER_BYTES = 60_000_000
 # The two newest checkpoints, and one being written.
 CHECKPOINTS_ON_DISK = 3
 
@@ -55,6 +55,10 @@ class Division:
         ]
 
     @property
+    def fits(self) -> bool:
+        return self.worker_bytes <= self.resources.usable(self.mode)
+
+    @property
     def halo(self) -> int:
         return halo_for(self.steps_per_exchange or 0)
 
@@ -73,13 +77,13 @@ def divide(model: Model, resources: Resources, options: RunOptions) -> Division:
     """Raises `RunError`, with the size needed, for a run that can neither fit in memory nor be streamed."""
     divider = Divider(model, resources, options)
     resident = divider.in_memory()
-    if options.mode != "streamed" and resident.worker_bytes <= resources.memory:
+    if options.mode != "streamed" and resident.fits:
         return resident
     if options.mode != "memory" and (streamed := divider.streamed()):
         return streamed
     raise RunError(
         f"{model.grid.cells:,} cells need {gigabytes(resident.worker_bytes)} of memory in each of "
-        f"{resources.workers} worker(s), which can spare {gigabytes(resources.memory)}"
+        f"{resources.workers} worker(s), which can spare {gigabytes(resources.usable('memory'))}"
         f"{'' if options.mode == 'memory' else ', too little even to stream the run through the store'}. "
         "Use larger cells, a smaller domain, a stride on volume snapshots, or more memory."
     )
@@ -128,7 +132,7 @@ class Divider:
             )
             steps = 8 * max(round(math.sqrt(exchange / waste) / 8), 1)
         division = self._division("memory", counts, steps)
-        while division.worker_bytes > self.resources.memory and (steps or 0) > 4:
+        while not division.fits and (steps or 0) > 4:
             division = self._division("memory", counts, steps := (steps or 0) // 2)
         return division
 
@@ -148,7 +152,7 @@ class Divider:
             for steps in depths
             if math.prod(counts) <= MOST_BLOCKS
         ]
-        fitting = [division for division in candidates if division.worker_bytes <= self.resources.memory]
+        fitting = [division for division in candidates if division.fits]
         return min(fitting, key=self._streaming_cost, default=None)
 
     def _streaming_cost(self, division: Division) -> float:
@@ -200,10 +204,10 @@ class Divider:
         if mode == "memory":
             # A block's input, its output and the halos that arrive for it exist together.
             halos = blocks - footprint.padded_blocks(cuts, 0)
-            fields = np.sort((2 * blocks + halos).ravel())[-each:].sum()
+            fields = np.sort(((2 + footprint.table_share) * blocks + halos).ravel())[-each:].sum()
         else:
-            fields = blocks.max() + STREAM_BUFFER_BYTES
+            fields = (1 + footprint.table_share) * blocks.max()
         frames = 3 * footprint.frame_bytes * each / blocks.size
-        needed = int(PROCESS_BYTES + footprint.TABLE_ALLOWANCE * fields + frames)
+        needed = int(PROCESS_BYTES + BUFFER_BYTES + fields + frames)
         disk = CHECKPOINTS_ON_DISK * footprint.state_bytes + footprint.result_bytes
         return Division(mode, self.resources, cuts, steps, needed, footprint.state_bytes, disk)

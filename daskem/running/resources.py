@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from distributed import Client
 
 # Bytes that Python, Dask and the kernels take in a worker before any field exists.
-PROCESS_BYTES = 300_000_000
-# Dask starts to spill at 70% of a worker's limit. Where daskem starts the workers, it turns that off.
-SHARE_OF_THEIR_LIMIT = 0.7
-SHARE_OF_OUR_LIMIT = 0.9
+PROCESS_BYTES = 260_000_000
+# Dask kills a worker at 95% of its limit. From 70% it spills what it holds, unless daskem started the worker.
+USABLE_SHARE = 0.9
+UNSPILLED_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,13 @@ class Resources:
     threads: int
     """In each worker."""
     memory: int
-    """Bytes that each worker may use, in all."""
+    """Each worker's limit in bytes."""
     addresses: tuple[str, ...] = ()
+    spills: bool = False
+
+    def usable(self, mode: str) -> int:
+        """The bytes that a worker may use in all. A streamed block is never in Dask's hands to spill."""
+        return int(self.memory * (UNSPILLED_SHARE if self.spills and mode == "memory" else USABLE_SHARE))
 
     def on(self, addresses: tuple[str, ...]) -> "Resources":
         """The same threads and memory on these workers."""
@@ -50,9 +55,7 @@ def local_resources(options: RunOptions) -> Resources:
 
     workers = options.workers or 1
     limit = options.memory_limit_bytes or min(psutil.virtual_memory().available, _job_limit()) // workers
-    return Resources(
-        workers, options.threads or max(CPU_COUNT // workers, 1), int(SHARE_OF_OUR_LIMIT * limit)
-    )
+    return Resources(workers, options.threads or max(CPU_COUNT // workers, 1), int(limit))
 
 
 def _job_limit() -> float:
@@ -75,7 +78,7 @@ def cluster_resources(client: "Client", options: RunOptions, patience: float | N
     if limit == float("inf"):
         hosts = [worker["host"] for worker in workers.values()]
         limit = min(client.run(_available_memory).values()) / max(map(hosts.count, hosts))
-    return Resources(len(workers), threads, int(SHARE_OF_THEIR_LIMIT * limit), tuple(sorted(workers)))
+    return Resources(len(workers), threads, int(limit), tuple(sorted(workers)), spills=True)
 
 
 def _available_memory() -> int:

@@ -1,12 +1,15 @@
 """How many bytes a model takes, estimated without voxelising it."""
 
-import numpy as np
+import math
 
-from daskem.kernels.layout import whole_vectors
+import numpy as np
+import shapely
+
+from daskem.kernels.layout import LANES, whole_vectors
 from daskem.mesh.grid import Axis
 from daskem.solver.model import Model
 
-COLUMN_TABLE_BYTES = 100
+COLUMN_TABLE_BYTES = 200
 
 
 def halo_for(steps: int) -> int:
@@ -15,29 +18,22 @@ def halo_for(steps: int) -> int:
 
 
 class Footprint:
-    TABLE_ALLOWANCE = 1.05
-    """A factor for the rows of coefficients, which depend on how much of the grid is built on."""
-
     def __init__(self, model: Model) -> None:
         self.grid = grid = model.grid
         word, height = model.dtype.itemsize, int(whole_vectors(len(grid.z.nodes)))
-        layered = whole_vectors(grid.z.low.cells) + whole_vectors(grid.z.high.cells + 1) * (
-            grid.z.high.cells > 0
-        )
         ground = model.scene.ground_height(
             *np.meshgrid(grid.x.nodes[:: 1 + grid.x.cells // 50], grid.y.nodes)
         )
-        soil = whole_vectors(np.searchsorted(grid.z.nodes, np.mean(ground)) + 1)
-        peaks = sum(
-            (len(whole.fields) + 3 * ("dHdt" in whole.fields))
-            * whole.lattice.shape[0]
-            * whole.lattice.shape[1]
-            * (8 if whole.lattice.cut == 2 else min(height, 8 * whole.lattice.shape[2]))
-            for whole in model.peaks
-        )
-        words = 6 * height + 4 * layered + 3 * len(model.scene.pole_times) * soil + peaks / grid.columns.size
-        self._column_bytes, self._layer_bytes = float(word * words) + COLUMN_TABLE_BYTES, 4 * height * word
+        soil = int(whole_vectors(np.searchsorted(grid.z.nodes, np.mean(ground)) + 1))
+        low, high = grid.z.layer_levels(LANES)
+        poles = 3 * len(model.scene.pole_times) * soil
+        words = 6 * height + 4 * (low + height - high) + poles + _peak_and_wall_words(model, height)
+        self._column_bytes, self._layer_bytes = word * words, 4 * height * word
         self.state_bytes = int(self.padded_blocks(((0, grid.x.cells + 1), (0, grid.y.cells + 1)), 0).sum())
+        # Columns share their coefficients, except on terrain and where a wall cuts them.
+        unshared = (9 * soil + poles) * (model.scene.relief > 0) + 9 * _wall_levels(model)
+        self.table_share = (COLUMN_TABLE_BYTES + word * unshared) * grid.columns.size / self.state_bytes
+        """The tables' size, as a fraction of the state's."""
         maps = model.snapshots + model.peaks
         self.frame_bytes = word * sum(whole.frame_values for whole in maps)
         slopes = 8 * model.steps * sum(group.count for group in model.readings if group.has_derivatives)
@@ -50,6 +46,27 @@ class Footprint:
         return self._column_bytes * np.outer(nx, ny) + self._layer_bytes * (
             np.outer(layer_x, ny) + np.outer(nx, layer_y)
         )
+
+
+def _peak_and_wall_words(model: Model, height: int) -> float:
+    """For each column, on average."""
+    grid = model.grid
+    peaks = sum(
+        (len(whole.fields) + 3 * ("dHdt" in whole.fields))
+        * math.prod(whole.lattice.shape[:2])
+        * min(height, LANES * whole.lattice.shape[2])
+        for whole in model.peaks
+    )
+    sides = 16 * height * sum(grid.columns.shape) / grid.columns.size
+    return peaks / grid.columns.size + (2 * LANES + sides) * grid.boundary.startswith("mur")
+
+
+def _wall_levels(model: Model) -> float:
+    """The levels up to the roof in the columns that buildings' walls cut, for each column on average."""
+    grid, buildings = model.grid, model.scene.buildings
+    cut = 2 * shapely.length(buildings.outline) / np.median(grid.x.sizes)
+    levels = whole_vectors(np.searchsorted(grid.z.nodes, buildings.top) + 1)
+    return float(cut @ levels / max(grid.columns.size, cut.sum()))
 
 
 def _spans(axis: Axis, cuts: tuple[int, ...], halo: int) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,6 @@ from daskem.kernels.layout import (
     WALL,
     WALL_STENCIL,
     Tables,
-    whole_vectors,
 )
 from daskem.mesh.grid import Axis, Grid, Region
 from daskem.solver.branches import BlockBranches
@@ -37,12 +36,6 @@ def spacing(axis: Axis, dt: float, length: int) -> np.ndarray:
     return table
 
 
-def vertical_layers(z: Axis) -> tuple[int, int]:
-    """Where the lower layer ends and the upper one starts, widened to whole vectors."""
-    low, height = int(whole_vectors(z.low.cells)), int(whole_vectors(len(z.nodes)))
-    return low, max(z.inner.stop // LANES * LANES, low) if z.high.cells else height
-
-
 class BlockTables:
     """Voxelises a padded block and lays out its records."""
 
@@ -51,7 +44,7 @@ class BlockTables:
         rates = pole_rates(model.scene.pole_times, grid.dt)
         coefficients = build_coefficients(model.media, grid, padded, rates, dtype)
         self.records = records = Records(padded, len(grid.z.nodes))
-        columns, (low, high) = coefficients.columns, vertical_layers(grid.z)
+        columns, (low, high) = coefficients.columns, grid.z.layer_levels(LANES)
         along_x = spacing(grid.x, grid.dt, grid.x.cells + 1).transpose(2, 0, 1)[padded.i0 : padded.i1]
         along_y = spacing(grid.y, grid.dt, grid.y.cells + 1).transpose(2, 0, 1)[padded.j0 : padded.j1]
 

@@ -43,7 +43,7 @@ class Wall:
         return entries
 
     def stencils(self, coefficients: Coefficients) -> np.ndarray:
-        """Second differences along the wall. Nodes beside an edge, or level with material, stay first-order."""
+        """Second differences along the wall. Beside an edge, or level with material, it stays first-order."""
         stencils = np.zeros(self.owner.shape[1], WALL_STENCIL)
         memory = self.records.word(*self.owner[:2], self.offset).reshape(self.shape)
         columns = coefficients.columns.ravel()[self.records.flat_column(*self.owner[:2])]
