@@ -133,12 +133,10 @@ class Grid:
     def columns(self) -> Region:
         return Region(0, self.x.cells + 1, 0, self.y.cells + 1)
 
-    def edge_sizes(
-        self, i: np.ndarray, j: np.ndarray, k: np.ndarray, component: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The lengths in m of the edges of E components, and the areas in m² that their currents cross."""
-        length, area = np.ones(len(i)), np.ones(len(i))
-        for axis, (line, at) in enumerate(zip(self.axes, (i, j, k), strict=True)):
-            length *= np.where(component == axis, line.sizes.take(at, mode="clip"), 1)
-            area *= np.where(component == axis, 1, line.duals[at])
+    def edge_sizes(self, nodes: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The lengths in m of edges that start at nodes, over (edge, 3), and the areas in m² across them."""
+        length, area = np.ones(len(axes)), np.ones(len(axes))
+        for axis, (line, at) in enumerate(zip(self.axes, nodes.T, strict=True)):
+            length *= np.where(axes == axis, line.sizes.take(at, mode="clip"), 1)
+            area *= np.where(axes == axis, 1, line.duals[at])
         return length, area

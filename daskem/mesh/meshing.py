@@ -23,6 +23,8 @@ ROUNDING = 0.015
 GRADING, SOIL_GRADING = 1.2, 1.5
 """The ratio of neighbouring cells around a refined region, and down into the soil."""
 TOP_GROWTH, SIDE_GROWTH, STEEPEST_GROWTH = 1.4, 1.8, 2.5
+ENDLESS_REACH = 3e5
+"""How far in m an endless wire runs on. Its end is felt after about 0.7 ms."""
 MARGIN = 2
 """Empty cells round the domain, where the field of a distant strike enters."""
 
@@ -40,7 +42,8 @@ def build_grid(scenario: Scenario, scene: Scene) -> Grid:
     domain = scenario.domain
     width, length, height = domain.size
     top = height + math.ceil(scene.relief / domain.cell[2]) * domain.cell[2]
-    segments = Segments.of([strand.points for strand in lay_out(scenario, scene)[0]])
+    strands, _ = lay_out(scenario, scene)
+    segments = Segments.of([strand.points for strand in strands])
     on_wires = [wanted_nodes(segments, axis) for axis in range(3)]
     x, y, air = (
         pinned(graded_nodes(low, high, domain.cell[axis], _refined(domain, axis)), on_wires[axis])
@@ -63,7 +66,7 @@ def build_grid(scenario: Scenario, scene: Scene) -> Grid:
         x, y = _extended(x, MARGIN, MARGIN), _extended(y, MARGIN, MARGIN)
         z = _extended(z, MARGIN * (not soil.has_floor), MARGIN)
     reach = max(20 * max(width, length, top), 4 * scenario.channel.height if scenario.channel else 0)
-    side = (reach, SIDE_GROWTH)
+    side = (max(reach, ENDLESS_REACH * any(strand.endless for strand in strands)), SIDE_GROWTH)
     below = None if soil.has_floor else (4 * max(width, length), SIDE_GROWTH)
     ends = [(x, side, side), (y, side, side), (z, below, (reach, TOP_GROWTH))]
     x_axis, y_axis, z_axis = (_with_layers(*end, domain.layers) for end in ends)

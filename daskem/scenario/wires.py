@@ -35,11 +35,6 @@ def _cannot_run_on(scenario: "Scenario", points: tuple[tuple[float, ...], ...]) 
         yield "endless", f"neither end is on the domain's wall ({walls}). Run one out to there."
 
 
-def _too_fine(scenario: "Scenario", key: str, spacing: float | None) -> Problems:
-    if spacing and spacing < (cell := scenario.domain.smallest_cell):
-        yield key, f"{spacing:g} m is less than a cell ({cell:g} m). Raise it, or use smaller cells."
-
-
 class _Wires(Part):
     name: Name = Field(description="A name, for strikes, parts and messages.")
 
@@ -108,7 +103,6 @@ class OverheadLine(_Wires):
             yield "span", "missing, though a conductor is earthed or has arresters. Give the poles' spacing."
         if self.earthing is not None and not has_leads:
             yield "earthing", "no conductor leads to it. Give one earthed = true, or an arrester."
-        yield from _too_fine(scenario, "span", self.span)
 
     def check_clearances(self, scenario: "Scenario") -> Problems:
         for n, passed in enumerate(self.conductors):
@@ -138,6 +132,9 @@ class Rod(_Buried):
     length: PositiveLength = Field(description="Length in m.")
     depth: Depth = Field(0.0, description="Depth of its top in m.")
 
+    def check_position(self, scenario: "Scenario") -> Problems:
+        yield from stray_points(scenario, "at", (self.at,))
+
 
 class EarthingGrid(_Buried):
     """A buried rectangular mesh."""
@@ -148,9 +145,6 @@ class EarthingGrid(_Buried):
     mesh: PositiveLength = Field(description="Greatest distance in m between conductors.")
     depth: Depth = Field(0.5, description="Depth in m.")
     rod_length: PositiveLength | None = Field(None, description="Length in m of a rod under each corner.")
-
-    def check_mesh(self, scenario: "Scenario") -> Problems:
-        yield from _too_fine(scenario, "mesh", self.mesh)
 
     def check_size(self, scenario: "Scenario") -> Problems:
         (x, y), (width, length) = self.at, self.size
@@ -173,9 +167,6 @@ class Cage(_Wires):
             yield "", "it needs either building, or both footprint and height. Give just those."
         elif self.footprint:
             yield from stray_points(scenario, "footprint", tuple((*xy, self.height) for xy in self.footprint))
-
-    def check_mesh(self, scenario: "Scenario") -> Problems:
-        yield from _too_fine(scenario, "mesh", self.mesh)
 
 
 def _plain_by_default(keys: Any) -> Any:

@@ -22,7 +22,7 @@ class BlockBranches:
     def entries(self, grid: Grid, coefficients: Coefficients) -> np.ndarray:
         parts, entries = self.parts, np.zeros(len(self.parts), BRANCH)
         place = parts["i"], parts["j"], parts["k"], parts["component"]
-        length, area = grid.edge_sizes(*place)
+        length, area = grid.edge_sizes(np.column_stack(place[:3]), place[3])
         # The share of the new voltage in a step's mean. Any from 1/2 up is passive; 1/2 itself lets a small
         # impedance ring, and only 1 lets an arrester switch without overshoot.
         lead = np.where(np.ptp(parts["curve"], axis=1) > 0, 1, (1 + METAL_DAMPING) / 2)

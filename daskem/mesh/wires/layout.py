@@ -49,6 +49,12 @@ class Segments(NamedTuple):
     def take(self, which: np.ndarray) -> "Segments":
         return Segments(*(field[which] for field in self))
 
+    @property
+    def fill(self) -> np.ndarray:
+        """Each segment's length over that of its staircase."""
+        spans = self.heads - self.tails
+        return np.linalg.norm(spans, axis=1) / np.abs(spans).sum(axis=1)
+
     def nearest(self, points: np.ndarray) -> np.ndarray:
         """Each segment's point that is nearest to the given one."""
         spans = self.heads - self.tails
@@ -155,13 +161,13 @@ def _pole(
     """A down lead, and an arm from it to each conductor that it serves. Arresters sit at the conductors."""
     served = [(n, conductor) for n, conductor in enumerate(line.conductors) if conductor.meets_poles]
     name, member = f"{line.name}.pole{number}", f"pole {number}"
-    on_lead = []
+    (x, y), on_lead = at, []
     if line.earthing is not None:
         on_lead.append(
-            LumpedPart.model_construct(name=f"{name}.earthing", at=(*at, 0), resistance=line.earthing)
+            LumpedPart.model_construct(name=f"{name}.earthing", at=(x, y, 0), resistance=line.earthing)
         )
     for n, conductor in served:
-        end = (*(at + conductor.offset * left), conductor.height)
+        end = (x + conductor.offset * left[0], y + conductor.offset * left[1], conductor.height)
         arrester = LumpedPart.model_construct(name=f"{name}.arrester{n}", at=end, arrester=conductor.arrester)
         parts = (arrester,) if conductor.arrester else ()
         if conductor.offset:

@@ -40,7 +40,7 @@ def voltmeter(name: str, path: np.ndarray, grid: Grid) -> Meter:
     joined = np.concatenate([path[:1], *(along[1:] for along in points)])
     shares = edge_densities(grid, joined[:-1], joined[1:])
     nodes, axes = np.column_stack([shares[index] for index in "ijk"]), shares["component"]
-    length, area = grid.edge_sizes(*nodes.T, axes)
+    length, area = grid.edge_sizes(nodes, axes)
     return Meter(name, path[-1], _terms(nodes, axes, nodes, -shares["amplitude"] * area * length))
 
 

@@ -10,11 +10,13 @@ from daskem.mesh.scene import Scene
 from daskem.mesh.wires.layout import Segments, Strand, lay_out
 from daskem.mesh.wires.pinning import LEAST_SQUEEZE
 from daskem.mesh.wires.routing import (
+    STEPS,
     Stairs,
     closest_points,
     in_cells,
     nearest_nodes,
     positions,
+    widths_at,
     with_corners,
 )
 from daskem.scenario import Scenario
@@ -45,8 +47,8 @@ class Network:
         drawn = Stairs(Segments.of([_run_on(strand, grid) for strand in self.strands]), scene, grid)
         segments, clashes = self._joined(drawn)
         self.stairs = Stairs(segments, scene, grid)
-        problems = [*self._too_short(), *self._too_thick(), *self._too_low(), *self._on_mur_walls(), *clashes]
-        if problems:
+        checks = self._too_short, self._too_thick, self._too_low, self._too_fine, self._on_mur_walls
+        if problems := [problem for check in checks for problem in check()] + clashes:
             raise ScenarioError(problems)
 
     @property
@@ -115,8 +117,9 @@ class Network:
         for n in clashes[np.unique(couples[clashes], return_index=True)[1]][:MOST_REPORTED]:
             here, there = own[n, gaps[n].argmin()], facing[n, gaps[n].argmin()]
             problems.append(
-                f"{self.label(strands[1, n])}: at {shown(there)} it passes {np.linalg.norm(here - there):.3g} m "
-                f"from {self.label(strands[0, n])}, too close for the cells there to keep them apart. "
+                f"{self.label(strands[1, n])}: at {shown(there)} it passes "
+                f"{np.linalg.norm(here - there):.3g} m from {self.label(strands[0, n])}, "
+                "too close for the cells to keep them apart. "
                 "Join them, move them at least a cell apart, or use smaller cells there."
             )
         return joined, problems
@@ -133,9 +136,8 @@ class Network:
 
     def _too_thick(self) -> Iterator[str]:
         stairs, strands = self.stairs, self.edge_strands
-        widths = [np.r_[line.sizes[0], line.duals[1:-1], line.sizes[-1]] for line in self.grid.axes]
-        across = [np.where(stairs.axis == n, np.inf, widths[n][stairs.node[:, n]]) for n in range(3)]
-        cells, radii = np.min(across, axis=0), self.radii[strands]
+        across = np.where(STEPS[stairs.axis], np.inf, widths_at(self.grid, stairs.node))
+        cells, radii = across.min(axis=1), self.radii[strands]
         for edge in self._once_each(strands, radii > THICKEST * cells * (1 + 1e-9)):
             yield (
                 f"{self.label(strands[edge])}: the radius of {radii[edge]:g} m is more than half the cell of "
@@ -144,15 +146,36 @@ class Network:
             )
 
     def _too_low(self) -> Iterator[str]:
-        """A level wire that the grid could not place would be moved onto the ground, or a whole cell off it."""
-        tails, heads, strands = self.stairs.segments
-        z, surface = tails[:, 2], np.searchsorted(self.grid.z.nodes, 0)
-        cells = np.abs(in_cells(self.grid, tails)[:, 2] - surface)
-        is_low = (np.abs(z - heads[:, 2]) < 1e-9) & (1e-6 < cells) & (cells < LEAST_SQUEEZE)
+        """Level wires that the grid could not place, or that are lower than its cells are wide."""
+        stairs, strands, grid = self.stairs, self.edge_strands, self.grid
+        tails, heads, _ = stairs.segments.take(stairs.segment)
+        z, widths = tails[:, 2], widths_at(grid, stairs.node)
+        surface = np.searchsorted(grid.z.nodes, 0)
+        in_air = np.maximum(grid.z.sizes[surface], np.where(stairs.axis == 0, widths[:, 1], widths[:, 0]))
+        cells = np.where(z > 0, in_air, grid.z.sizes[surface - 1])
+        is_low = (
+            (np.abs(z - heads[:, 2]) < 1e-9)
+            & (np.abs(z) > 1e-9)
+            & (np.abs(z) < LEAST_SQUEEZE * cells * (1 - 1e-6))
+        )
         for n in self._once_each(strands, is_low & (self.scene.relief == 0)):
             yield (
-                f"{self.label(strands[n])}: z = {z[n]:g} m is only {cells[n]:.2g} of a cell from the ground. "
-                "Use smaller cells there, with [[domain.refine]]."
+                f"{self.label(strands[n])}: at z = {z[n]:g} m it is too near the ground for cells of "
+                f"{cells[n]:.3g} m. Use cells no larger than {abs(z[n]):g} m there, with [[domain.refine]]."
+            )
+
+    def _too_fine(self) -> Iterator[str]:
+        """Meshes whose conductors would merge."""
+        stairs, strands = self.stairs, self.edge_strands
+        meshes = np.array([getattr(wire, "mesh", np.inf) for wire in self.scenario.wires])[
+            self.owners[strands]
+        ]
+        cells = self.grid.edge_sizes(stairs.node, stairs.axis)[0]
+        for n in self._once_each(strands, meshes < cells * (1 - 1e-6)):
+            yield (
+                f"{self.label(strands[n])}: the mesh of {meshes[n]:g} m is less than the cell of "
+                f"{cells[n]:.3g} m at {shown(positions(self.grid, stairs.node[n]))}. "
+                "Widen it, or use smaller cells there."
             )
 
     def _on_mur_walls(self) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Moving the grid's nodes onto wires, whose height and spacing would otherwise be rounded to cells."""
+"""What wires ask of the grid: nodes where they lie, and a shorter time step if they are oblique."""
 
 from bisect import bisect
 
@@ -8,6 +8,19 @@ from daskem.mesh.wires.layout import Segments
 
 LEAST_SQUEEZE = 0.75
 """Cells may shrink to this share of their size, and the time step with them."""
+INDUCTANCE_POWER = 0.57
+"""Close in, a staircase has 1 / fill of the wire's capacitance, and that to this power of its inductance."""
+
+
+def quickening(fill: np.ndarray) -> np.ndarray:
+    """The factor on eps mu round a staircase that lets waves keep up with the wire it stands for."""
+    return fill ** (1 + INDUCTANCE_POWER)
+
+
+def step_share(segments: Segments) -> float:
+    """The share of the plain time step at which such quickened waves are stable."""
+    in_air = np.maximum(segments.tails[:, 2], segments.heads[:, 2]) > 0
+    return float(np.sqrt(quickening(segments.fill[in_air]).min(initial=1)))
 
 
 def wanted_nodes(segments: Segments, axis: int) -> np.ndarray:

@@ -39,8 +39,18 @@ def node_keys(grid: Grid, nodes: np.ndarray) -> np.ndarray:
     return np.ravel_multi_index(tuple(nodes.T + 1), tuple(np.add(grid.shape, 3)))
 
 
+def edge_keys(grid: Grid, nodes: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    return 3 * node_keys(grid, nodes) + axes
+
+
+def widths_at(grid: Grid, nodes: np.ndarray) -> np.ndarray:
+    """The mean size in m of the cells round nodes, over (node, axis)."""
+    widths = [np.r_[line.sizes[0], line.duals[1:-1], line.sizes[-1]] for line in grid.axes]
+    return np.stack([along[nodes[:, n]] for n, along in enumerate(widths)], axis=1)
+
+
 def settled(scene: Scene, grid: Grid, points: np.ndarray) -> np.ndarray:
-    """Points on or in a building or terrain, moved to the nearest node within it, so that they keep contact."""
+    """Points on or in a building or terrain, moved to the nearest node within it to keep contact."""
     slack = ON_A_NODE * min(axis.sizes.min() for axis in grid.axes)
     cells = in_cells(grid, points)
     loose = np.flatnonzero(np.abs(cells - cells.round()).max(axis=1) > ON_A_NODE)
@@ -123,7 +133,7 @@ class Stairs:
 
 
 def closest_points(one: Segments, other: Segments) -> tuple[np.ndarray, np.ndarray]:
-    """Over (pair, 5, axis), points of one segment and of the other: at their four ends, and where they pass."""
+    """Over (pair, 5, axis), facing points of two segments: at their four ends, and where they pass."""
     spans, others = one.heads - one.tails, other.heads - other.tails
     normals = np.cross(spans, others)
     squares = np.vecdot(normals, normals)

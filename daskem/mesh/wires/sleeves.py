@@ -1,27 +1,25 @@
 """Gives wires their radius, by scaling the medium in a sleeve round their edges.
 
-A row of perfectly conducting edges acts as a wire of radius a0, about a fifth of a cell. The field between a0
-and the true radius is put back as an *excess*: edges that leave the wire have their permittivity and
-conductivity divided by 1 + excess, and faces their permeability multiplied by it, as Noda and Yokoyama did.
-
-No face is given less excess than any edge round it. The scaled grid's energies are then sums, with positive
-weights, of those of the plain grid with some edges removed. So it is stable at the plain grid's time step,
-whatever the radii, bends, junctions and neighbours.
+An edge's permittivity and conductivity are divided by 1 + its *excess*, and a face's permeability is
+multiplied by that. No face is given less excess than any edge round it. The scaled grid's energies are then
+sums, with positive weights, of those of the plain grid with some edges removed. So it is stable at the plain
+grid's time step, whatever the radii, bends, junctions and neighbours. Round an oblique wire the permittivity
+is then lowered further, but only as far as the time step allows.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from daskem.mesh.grid import Grid, Region
 from daskem.mesh.media import Media
+from daskem.mesh.meshing import least_permittivity
 from daskem.mesh.ragged import changes, distinct, expand, fingerprint
 from daskem.mesh.scene import Scene
-from daskem.mesh.wires.routing import STEPS, node_keys, positions
+from daskem.mesh.wires.pinning import quickening
+from daskem.mesh.wires.routing import STEPS, edge_keys, node_keys, positions
+from daskem.mesh.wires.straight import Straight, WireEdges, straight_wires
 
-OWN_RADIUS = np.exp(-np.euler_gamma) / 4
-"""a0 over the diagonal of the cells' cross-section."""
 LEAST_EXCESS = -0.8
 
 # Factors for one component of E and the H of the same index. Infinite `sigma` makes a perfect conductor, and
@@ -29,16 +27,6 @@ LEAST_EXCESS = -0.8
 EDIT = np.dtype(
     [("k", np.int32), ("axis", np.int32), ("eps", np.float32), ("sigma", np.float32), ("mu", np.float32)]
 )
-
-
-class WireEdges(NamedTuple):
-    node: np.ndarray
-    """The lower end, over (edge, 3)."""
-    axis: np.ndarray
-    radius: np.ndarray
-    fill: np.ndarray
-    """The wire's true length over that of its staircase."""
-    has_part: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,46 +68,32 @@ class Sleeves:
 
 def build_sleeves(wires: WireEdges, scene: Scene, grid: Grid) -> Sleeves:
     """Wires that share an edge count once, as the thickest."""
-    order = np.lexsort((-wires.radius, _keys(grid, wires.node, wires.axis)))
-    first = order[changes(_keys(grid, wires.node, wires.axis)[order])]
-    wires = WireEdges(*(field[first] for field in wires))
-    cells = _Neighbourhood(wires, grid)
-    logs, excess = _own_excess(wires, grid)
-    electric, conductive = _edge_excess(wires, cells, logs, excess, scene)
+    keys = edge_keys(grid, wires.node, wires.axis)
+    order = np.lexsort((-wires.radius, keys))
+    wires = WireEdges(*(field[order[changes(keys[order])]] for field in wires))
+    cells, straight = _Neighbourhood(wires, grid), straight_wires(wires, grid)
+    electric, conductive = _leaving_edges(wires, cells, straight, scene)
+    magnetic, on_ring = _faces(wires, cells, straight)
 
-    magnetic = np.full(len(cells.axis), -np.inf)
-    for turn in (1, 2):
-        # Wires on opposite sides of a face each add their share; those that meet at a corner share one.
-        radial, normal = (wires.axis + turn) % 3, (wires.axis - turn) % 3
-        faces = np.r_[cells.find(wires.node, normal), cells.find(wires.node - STEPS[radial], normal)]
-        faces, which = np.unique(faces, return_inverse=True)
-        sums = np.bincount(which, np.tile(excess[np.arange(len(radial)), radial], 2))
-        magnetic[faces] = np.maximum(magnetic[faces], sums)
-    magnetic = np.where(np.isinf(magnetic), 0, magnetic.clip(LEAST_EXCESS))
+    on_wire, borders = cells.find(wires.node, wires.axis), cells.borders()
+    electric[on_wire] = np.where(wires.has_part, straight.excess.min(axis=1), LEAST_EXCESS)
+    is_set = electric != 0
+    magnetic = np.maximum(magnetic, np.where(is_set, electric, LEAST_EXCESS)[borders].max(axis=0))
+    # The other edges make up in permittivity for what their faces lack in permeability.
+    lowest = np.zeros(len(magnetic))
+    np.minimum.at(lowest, borders.ravel(), np.tile(magnetic, 4))
+    electric, conductive = np.where(is_set, electric, lowest), np.where(on_ring & ~is_set, lowest, conductive)
 
-    borders, is_wire = cells.borders(), np.zeros(len(cells.axis), bool)
-    is_wire[cells.find(wires.node, wires.axis)] = True
-    # Round a thick wire, permittivity makes up for the lower permeability on edges that have no excess yet.
-    thick, spare = np.flatnonzero(magnetic < 0), electric == 0
-    lowest = np.zeros(len(cells.axis))
-    np.minimum.at(lowest, borders[:, thick].ravel(), np.tile(magnetic[thick], 4))
-    electric = np.where(spare, lowest, electric)
-    electric[cells.find(wires.node, wires.axis)] = np.where(wires.has_part, excess.min(axis=1), LEAST_EXCESS)
-    magnetic = np.maximum(magnetic, electric[borders].max(axis=0))
-
-    edits = np.zeros(len(cells.axis), EDIT)
-    edits["k"], edits["axis"] = cells.node[:, 2], cells.axis
-    edits["eps"], edits["mu"] = np.where(is_wire, 1, 1 / (1 + electric)), 1 + magnetic
-    edits["sigma"] = np.where(is_wire, np.inf, 1 / (1 + conductive))
-    parts = cells.find(wires.node, wires.axis)[wires.has_part]
-    edits["eps"][parts], edits["sigma"][parts] = 1 / (1 + electric[parts]), 0
+    edits = np.zeros(len(magnetic), EDIT)
+    edits["k"], edits["axis"], edits["mu"] = cells.node[:, 2], cells.axis, 1 + magnetic
+    quickened, needed = _quickening(wires, cells), np.pad(least_permittivity(grid), 1, mode="edge")
+    needed = np.maximum(needed[:-1], needed[1:]).take(edits["k"], mode="clip")
+    edits["eps"] = np.maximum(quickened, np.minimum(needed, 1)) / (1 + electric)
+    edits["sigma"] = quickened / (1 + conductive)
+    edits["sigma"][on_wire] = np.where(wires.has_part, 0, np.inf)
     kept = (edits["eps"] != 1) | (edits["sigma"] != 1) | (edits["mu"] != 1)
     kept &= ((cells.node >= 0) & (cells.node <= grid.shape)).all(axis=1)
     return _by_column(cells.node[kept, :2], edits[kept])
-
-
-def _keys(grid: Grid, nodes: np.ndarray, axes: np.ndarray) -> np.ndarray:
-    return 3 * node_keys(grid, nodes) + axes
 
 
 class _Neighbourhood:
@@ -135,7 +109,7 @@ class _Neighbourhood:
         self.node = np.r_[nodes.repeat(3, axis=0), [(-1, -1, -1)]]
         self.axis = np.arange(len(self.node)) % 3
 
-    def find(self, nodes: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    def find(self, nodes: np.ndarray, axes: np.ndarray | int) -> np.ndarray:
         keys = node_keys(self.grid, np.minimum(nodes, np.add(self.grid.shape, 1)))
         index = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
         return np.where(self.keys[index] == keys, 3 * index + axes, len(self.axis) - 1)
@@ -147,31 +121,30 @@ class _Neighbourhood:
         return np.array([self.find(self.node + move, axes) for move, axes in sides])
 
 
-def _widths(grid: Grid, nodes: np.ndarray) -> np.ndarray:
-    """The size of the cells round nodes, over (node, axis)."""
-    widths = [np.r_[line.sizes[0], line.duals[1:-1], line.sizes[-1]] for line in grid.axes]
-    return np.stack([along[nodes[:, n]] for n, along in enumerate(widths)], axis=1)
+def _faces(wires: WireEdges, cells: _Neighbourhood, straight: Straight) -> tuple[np.ndarray, np.ndarray]:
+    """The excess of the faces round wires and of those in their rings, and which edges lie in a ring.
 
-
-def _own_excess(wires: WireEdges, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """Each wire edge's ln(a0 / radius), and over (edge, axis) the excess of a straight wire's radial edges.
-
-    It adds the same drop in potential to each radial edge, so the field beyond them stays as it was. Along
-    the wire it is the lesser of the other two.
+    Wires on opposite sides of a face each add their share. Those that meet at its corner share one.
     """
-    widths, rows = _widths(grid, wires.node), np.arange(len(wires.axis))
-    one, other = (wires.axis + 1) % 3, (wires.axis + 2) % 3
-    logs = np.log(OWN_RADIUS * np.hypot(widths[rows, one], widths[rows, other]) / wires.radius)
-    excess = np.full(widths.shape, np.inf)
-    for radial, beside in ((one, other), (other, one)):
-        aspect = widths[rows, beside] / widths[rows, radial]
-        excess[rows, radial] = logs * aspect / (2 * np.arctan(aspect))
-    excess[rows, wires.axis] = excess.min(axis=1)
-    return logs, excess
+    count, rows = len(cells.axis), np.arange(len(wires.axis))
+    inner, boost, on_ring = np.full(count, -np.inf), np.zeros(count), np.zeros(count, bool)
+    for turn in (1, 2):
+        radial, normal = (wires.axis + turn) % 3, (wires.axis - turn) % 3
+        beside, twice = np.r_[wires.node, wires.node - STEPS[radial]], np.tile(rows, 2)
+        faces = cells.find(beside, normal[twice])
+        sums = np.bincount(faces, straight.excess[rows, radial][twice])
+        inner[faces] = np.maximum(inner[faces], sums[faces])
+
+        ring, each = np.r_[beside - STEPS[normal[twice]], beside + STEPS[normal[twice]]], np.tile(rows, 4)
+        sums = np.bincount(cells.find(ring, normal[each]), straight.boost[rows, radial][each], count)
+        boost = np.maximum(boost, sums)
+        for end in (ring, ring + STEPS[wires.axis[each]]):
+            on_ring[cells.find(end, radial[each])] = True
+    return np.where(np.isinf(inner), 1 / (1 + boost) - 1, inner).clip(LEAST_EXCESS), on_ring
 
 
-def _edge_excess(
-    wires: WireEdges, cells: _Neighbourhood, logs: np.ndarray, excess: np.ndarray, scene: Scene
+def _leaving_edges(
+    wires: WireEdges, cells: _Neighbourhood, straight: Straight, scene: Scene
 ) -> tuple[np.ndarray, np.ndarray]:
     """The excess of each edge that leaves a wire, for permittivity and for conduction.
 
@@ -181,30 +154,39 @@ def _edge_excess(
     grid = cells.grid
     ends = np.r_[wires.node, wires.node + STEPS[wires.axis]]
     _, first, end = np.unique(node_keys(grid, ends), return_index=True, return_inverse=True)
-    nodes, straight, thinnest = ends[first], np.full((len(first), 3), np.inf), np.full(len(first), np.inf)
-    np.minimum.at(straight, end, np.tile(excess, (2, 1)))
-    np.minimum.at(thinnest, end, np.tile(logs, 2))
+    nodes, plain, thinnest = ends[first], np.full((len(first), 3), np.inf), np.full(len(first), np.inf)
+    np.minimum.at(plain, end, np.tile(straight.excess, (2, 1)))
+    np.minimum.at(thinnest, end, np.tile(straight.logs, 2))
 
     node, axis, is_behind = np.indices((len(nodes), 3, 2)).reshape(3, -1)
     low = nodes[node] - STEPS[axis] * is_behind[:, None]
     free = ((low >= 0) & (low + STEPS[axis] <= grid.shape)).all(axis=1)
-    free &= ~np.isin(_keys(grid, low, axis), _keys(grid, wires.node, wires.axis))
+    free &= ~np.isin(edge_keys(grid, low, axis), edge_keys(grid, wires.node, wires.axis))
     node, axis, low = node[free], axis[free], low[free]
-    own, is_thin = straight[node, axis], thinnest[node] > 0.01
+    own, is_thin = plain[node, axis], thinnest[node] > 0.01
 
     def surplus(wire_weights: np.ndarray | float, free_weights: np.ndarray | float) -> np.ndarray:
-        length, area = grid.edge_sizes(*low.T, axis)
+        length, area = grid.edge_sizes(low, axis)
         offered = np.bincount(node, free_weights * area / length / own.clip(1e-3), len(nodes))
-        halves = wire_weights * grid.edge_sizes(*wires.node.T, wires.axis)[0] * np.pi / logs.clip(1e-3)
+        halves = wire_weights * grid.edge_sizes(wires.node, wires.axis)[0] * np.pi / straight.logs.clip(1e-3)
         return np.where(is_thin, (offered / np.bincount(end, np.tile(halves, 2)))[node], 1)
 
     in_soil = [_soil_share(scene, grid, *edges) + 1e-9 for edges in ((wires.node, wires.axis), (low, axis))]
-    scales = np.minimum(surplus(1, 1), 1), surplus(wires.fill * in_soil[0], in_soil[1]).clip(max=100)
+    scales = np.minimum(surplus(1, 1), 1), surplus(*in_soil).clip(max=100)
     electric, conductive = (
         np.bincount(cells.find(low, axis), own * scale, len(cells.axis)).clip(LEAST_EXCESS)
         for scale in scales
     )
     return electric, conductive
+
+
+def _quickening(wires: WireEdges, cells: _Neighbourhood) -> np.ndarray:
+    """For each edge, the factor that the most oblique wire at its ends asks for."""
+    factors = np.ones(len(cells.axis))
+    for end in (wires.node, wires.node + STEPS[wires.axis]):
+        for axis, is_behind in np.ndindex(3, 2):
+            np.minimum.at(factors, cells.find(end - is_behind * STEPS[axis], axis), quickening(wires.fill))
+    return factors
 
 
 def _soil_share(scene: Scene, grid: Grid, nodes: np.ndarray, axes: np.ndarray) -> np.ndarray:

@@ -17,8 +17,9 @@ from daskem.mesh.waves import RunningMeans, Stacked
 from daskem.mesh.wires.layout import above_ground
 from daskem.mesh.wires.meters import Meter, WireEdge, ammeter, readings_of, voltmeter
 from daskem.mesh.wires.network import Network, shown
-from daskem.mesh.wires.routing import nearest_nodes, node_keys, positions, settled
-from daskem.mesh.wires.sleeves import Sleeves, WireEdges, build_sleeves
+from daskem.mesh.wires.routing import edge_keys, nearest_nodes, positions, settled
+from daskem.mesh.wires.sleeves import Sleeves, build_sleeves
+from daskem.mesh.wires.straight import WireEdges
 from daskem.scenario import CurrentProbe, LumpedPart, Scenario, VoltageProbe
 from daskem.scenario.messages import place, suggest
 
@@ -102,7 +103,7 @@ class _Builder:
             wanted += [
                 (network.label(n), part, n) for n, each in enumerate(network.strands) for part in each.parts
             ]
-            keys = 3 * node_keys(self.grid, network.stairs.node) + network.stairs.axis
+            keys = edge_keys(self.grid, network.stairs.node, network.stairs.axis)
             _, kind, counts = np.unique(keys, return_inverse=True, return_counts=True)
         for where, part, strand in wanted:
             self.named[part.name or ""] = None
@@ -111,8 +112,8 @@ class _Builder:
                 if index in self.parts or counts[kind[index]] > 1:
                     other = "part" if index in self.parts else "stretch of wire"
                     raise DaskemError(
-                        f"another {other} takes the same cell at {shown(np.array(part.at))}. Move them a cell "
-                        "apart or use smaller cells there; what is in series can go in one part."
+                        f"another {other} takes the same cell at {shown(np.array(part.at))}. Move them a "
+                        "cell apart or use smaller cells there; what is in series can go in one part."
                     )
                 self.parts[index], self.named[part.name or ""] = part, index
 
@@ -171,8 +172,8 @@ class _Builder:
         if len(passed):
             name = self.scenario.wires[network.owners[strands[passed[-1]]]].name
             self.problems.append(
-                f"channel: it passes through {network.label(strands[passed[-1]])} at {shown(places[passed[-1]])}. "
-                f'Give strikes = "{name}", or move it.'
+                f"channel: it passes through {network.label(strands[passed[-1]])} at "
+                f'{shown(places[passed[-1]])}. Give strikes = "{name}", or move it.'
             )
         return tuple(foot.tolist()) if chosen.any() else None
 
@@ -180,7 +181,8 @@ class _Builder:
         return self.waves.setdefault(waveform, len(self.waves))
 
     def branches(self) -> Branches:
-        rows, points, spans = [], [], {}
+        points: list[tuple[float, float]] = []
+        rows, spans = [], {}
         for index, part in self.parts.items():
             if not part.has_series_circuit:
                 continue
@@ -199,17 +201,15 @@ class _Builder:
         entries = np.array(
             [(*node, axis, self.wave(wave), sign, 0) for (node, axis, sign), wave in edges], SOURCE
         )
-        entries["amplitude"] /= self.grid.edge_sizes(*(entries[key] for key in ("i", "j", "k", "component")))[
-            1
-        ]
+        nodes = np.column_stack([entries[index] for index in "ijk"])
+        entries["amplitude"] /= self.grid.edge_sizes(nodes, entries["component"])[1]
         return entries
 
     def sleeves(self) -> Sleeves | None:
         if self.network is None:
             return None
         stairs = self.network.stairs
-        spans = (stairs.segments.heads - stairs.segments.tails)[stairs.segment]
-        fill = np.linalg.norm(spans, axis=1) / np.abs(spans).sum(axis=1)
+        fill = stairs.segments.fill[stairs.segment]
         has_part = np.isin(np.arange(len(fill)), list(self.parts))
         radii = self.network.radii[self.network.edge_strands]
         return build_sleeves(
