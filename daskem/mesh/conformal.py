@@ -37,10 +37,12 @@ class _Around(NamedTuple):
     sizes: list[Sizes]
 
     def beside(self, values: np.ndarray, axis: int = 0, step: int = 0) -> np.ndarray:
-        """Over (example, ..., level), the values of kinds `step` nodes further along an axis."""
-        found = values[self.kind[self.i + step * (axis == 0), self.j + step * (axis == 1)]]
-        if axis == 2:
-            return found.take(np.arange(found.shape[-1]) + step, axis=-1, mode="clip")
+        """Over (example, level), the values of the kinds a `step` of -1, 0 or 1 along an axis."""
+        found = values.take(self.kind[self.i + step * (axis == 0), self.j + step * (axis == 1)], axis=0)
+        if axis == 2 and step > 0:
+            found[:, :-1] = found[:, 1:]
+        if axis == 2 and step < 0:
+            found[:, 1:] = found[:, :-1]
         return found
 
     def size(self, axis: int) -> Sizes:
@@ -53,7 +55,7 @@ def _survey(kind: np.ndarray, sizes: list[Sizes]) -> tuple[_Around, np.ndarray, 
     """The neighbourhoods of all but the outermost columns, with those columns' new kinds and sizes."""
     x, y = (Sizes(*(part[1:-1] for part in along)) for along in sizes[:2])
     cross = kind[1:-1, 1:-1], kind[:-2, 1:-1], kind[2:, 1:-1], kind[1:-1, :-2], kind[1:-1, 2:]
-    keys = fingerprint(fingerprint(*x)[:, None], fingerprint(*y), *cross)
+    keys = fingerprint(fingerprint(*np.array(x, float))[:, None], fingerprint(*np.array(y, float)), *cross)
     first, inner_kind = distinct(keys.ravel())
     i, j = np.unravel_index(first, keys.shape)
     return _Around(kind, i + 1, j + 1, sizes), inner_kind.reshape(keys.shape), [x, y, sizes[2]]
@@ -73,8 +75,10 @@ def conform(
     `shut` is over (kind, 2, axis, level): the part of each face in any conductor, and in metal. `travel` is
     how far light goes in the longest stable step, in m.
     """
-    conducts = sigma > 0
-    takes_flux = (shut[:, 0] > 1 - WHOLE) & (shut[:, 1] < 0.5)
+    sizes = [Sizes(*np.array(along, np.float32)) for along in sizes]
+    conducts, mu_r = (np.ascontiguousarray(part.swapaxes(0, 1)) for part in (sigma > 0, mu_r))
+    shut = np.ascontiguousarray(shut.transpose(1, 2, 0, 3), np.float32)
+    takes_flux = (shut[0] > 1 - WHOLE) & (shut[1] < 0.5)
     around, kind, sizes = _survey(kind, sizes)
     faces = [_cut_faces(around, axis, conducts, takes_flux, mu_r, shut) for axis in range(3)]
     old_kind = around.beside(np.arange(len(sigma)))
@@ -84,14 +88,11 @@ def conform(
     new_mu_r, added = np.empty((2, len(old_kind), *sigma.shape[1:]))
     for axis, face in enumerate(faces):
         received = sum(
-            around.beside(face.handed, other, step)
-            * around.beside(face.sizes[other], other, step)
-            / around.size(other).after
-            for other, _ in _across(axis)
-            for step in (-1, 1)
+            (around.beside(flux, other, -1) + around.beside(flux, other, 1)) / around.size(other).after
+            for other, flux in face.handed.items()
         )
-        new_mu_r[:, axis] = around.beside(face.mu_r) + takes_flux[old_kind, axis] * received
-        added[:, axis] = travel**2 / 4 * _burden(around, axis, faces, conducts[old_kind, axis])
+        new_mu_r[:, axis] = around.beside(face.mu_r) + takes_flux[axis, old_kind] * received
+        added[:, axis] = travel**2 / 4 * _burden(around, axis, faces, conducts[axis, old_kind])
     return kind, old_kind, new_mu_r, added
 
 
@@ -99,12 +100,11 @@ class _Faces(NamedTuple):
     """The faces of one H component, over (kind, level)."""
 
     mu_r: np.ndarray
-    handed: np.ndarray
-    """The permeability given to each neighbour that takes flux."""
+    handed: dict[int, np.ndarray]
+    """Along each axis, the permeability times length that is given to a neighbour that takes flux."""
     on_conductor: np.ndarray
     """The added stiffness 1/mu_r - 1, times the burden of a conducting edge."""
     on_other: np.ndarray
-    sizes: dict[int, np.ndarray]
 
 
 def _cut_faces(
@@ -116,26 +116,27 @@ def _cut_faces(
     shut: np.ndarray,
 ) -> _Faces:
     pairs = _across(axis)
-    edges = [around.beside(conducts[:, along], other, step) for along, other in pairs for step in (0, 1)]
-    takers = [around.beside(takes_flux[:, axis], other, step) for other, _ in pairs for step in (-1, 1)]
+    edges = [around.beside(conducts[along], other, step) for along, other in pairs for step in (0, 1)]
+    takers = [around.beside(takes_flux[axis], other, step) for other, _ in pairs for step in (-1, 1)]
     conducting, taking = (np.sum(flags, axis=0, dtype=np.uint8) for flags in (edges, takers))
-    part = np.where(taking > 0, around.beside(shut[:, 0, axis]), around.beside(shut[:, 1, axis]))
-    is_cut = (part > WHOLE) & (around.beside(shut[:, 0, axis]) < 1 - WHOLE) & (conducting < 4)
+    part = np.where(taking > 0, around.beside(shut[0, axis]), around.beside(shut[1, axis]))
+    is_cut = (part > WHOLE) & (around.beside(shut[0, axis]) < 1 - WHOLE) & (conducting < 4)
 
-    mu = around.beside(mu_r[:, axis])
-    handed, on_conductor, on_other = np.zeros((3, *mu.shape))
+    mu = around.beside(mu_r[axis])
+    handed, on_conductor, on_other = np.zeros((3, *mu.shape), np.float32)
     stiffness = CLOSING * (1 / np.maximum(1 - part[is_cut], LEAST_OPEN) - 1)
     handed[is_cut] = (mu[is_cut] - 1 / (1 + stiffness)) / np.maximum(taking[is_cut], 1)
     mu[is_cut] = 1 / (1 + stiffness)
     on_conductor[is_cut] = stiffness * CONDUCTOR_BURDEN
     on_other[is_cut] = stiffness * (4 - conducting[is_cut]) / (1 - conducting[is_cut] / CONDUCTOR_BURDEN)
-    sizes = {other: np.broadcast_to(around.size(other).after, mu.shape) for other, _ in pairs}
-    return _Faces(mu, handed, on_conductor, on_other, sizes)
+    return _Faces(
+        mu, {other: handed * around.size(other).after for other, _ in pairs}, on_conductor, on_other
+    )
 
 
 def _burden(around: _Around, axis: int, faces: list[_Faces], conducts: np.ndarray) -> np.ndarray:
     """What the four faces round each edge along an axis ask of it, in 1/m²."""
-    total = np.zeros(conducts.shape)
+    total = np.zeros(conducts.shape, np.float32)
     for normal, towards in _across(axis):
         face, size = faces[normal], around.size(towards)
         for step, length in (0, size.after), (-1, size.before):

@@ -129,12 +129,22 @@ class _Mix(NamedTuple):
     keys: np.ndarray
     """Over (x span, y span); equal for rectangles with the same shares."""
 
+    @classmethod
+    def of(cls, shares: "csr_array", shape: tuple[int, ...]) -> "_Mix":
+        sums = np.zeros(shares.nnz + 1, np.uint64)
+        np.cumsum(fingerprint(shares.indices.astype(np.int64), shares.data), out=sums[1:])
+        return cls(shares, np.diff(sums[shares.indptr]).reshape(shape))
+
 
 class Mixes(NamedTuple):
     quarters: _Mix
     x_lines: _Mix
     y_lines: _Mix
     z_lines: _Mix
+
+    def of_stacks(self, kept: np.ndarray) -> "Mixes":
+        """With the other stacks taken for air."""
+        return Mixes(*(_Mix.of(mix.shares[:, kept], mix.keys.shape) for mix in self))
 
 
 def mix_stacks(scene: Scene, grid: Grid, x: Window, y: Window) -> tuple[Mixes, Stacks]:
@@ -167,7 +177,7 @@ def mix_stacks(scene: Scene, grid: Grid, x: Window, y: Window) -> tuple[Mixes, S
     stack, cover = expand(first_cover[example], first_cover[example + 1])
     stacks = paint(ground[example], scene.strata, stack, shapes.solids.take(solid[cover]))
 
-    mixes, stack_keys = [], fingerprint(keys[example])
+    mixes = []
     for n, (px, py) in enumerate([(1, 1), (parts, 1), (1, parts), (1, 1)]):
         shape = len(lattices[n][0].low) // px, len(lattices[n][1].low) // py
         rectangle = pieces[n].rectangle
@@ -175,13 +185,12 @@ def mix_stacks(scene: Scene, grid: Grid, x: Window, y: Window) -> tuple[Mixes, S
             i, j = np.divmod(rectangle, shape[1] * py)
             rectangle = i // px * shape[1] + j // py
         # Whole numbers add up exactly, in any order.
-        grains = np.rint(pieces[n].share / GRAIN).astype(np.uint64)
+        grains = np.rint(pieces[n].share / GRAIN)
         shares = csr_array(
             (grains, (rectangle, stack_of[starts[n] : starts[n + 1]])), (shape[0] * shape[1], stacks.total)
         )
-        rectangle_keys = (shares @ stack_keys).reshape(shape)
         shares.data = shares.data / np.repeat(shares.sum(axis=1), np.diff(shares.indptr))
-        mixes.append(_Mix(shares, rectangle_keys))
+        mixes.append(_Mix.of(shares, shape))
     return Mixes(*mixes), stacks
 
 

@@ -42,7 +42,9 @@ def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def sorted_stops(owner: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct (owner, at) in order, and where each given pair stands among them."""
-    order = np.lexsort((at, owner))
+    rank = np.empty(len(at), np.int64)
+    rank[np.argsort(at)] = np.arange(len(at))
+    order = np.argsort(owner * len(at) + rank)  # several times faster than lexsort
     owner, at = owner[order], at[order]
     fresh = changes(owner, at)
     index = np.empty_like(order)

@@ -31,10 +31,18 @@ class Stacks(NamedTuple):
         )
         count = len(spans.low)
         place, material, share = self.stack[slab] * count + span, self.material[slab], stop - start
-        means = np.empty((self.total, len(values), count))
-        for n, value in enumerate(values):
-            means[:, n] = np.bincount(place, share * value[material], self.total * count).reshape(-1, count)
+        means = np.zeros((self.total, len(values), count))
+        for one in np.unique(self.material):
+            if values[:, one].any():
+                filled = np.bincount(place, share * (material == one), self.total * count)
+                means += filled.reshape(-1, 1, count) * values[:, one, None]
         return means
+
+    def reaching(self, z: float) -> tuple["Stacks", np.ndarray]:
+        """The stacks that are not all air above a height, and which those are. The first always stays."""
+        slabs = self.top > z
+        kept, stack = np.unique(np.r_[0, self.stack[slabs]], return_inverse=True)
+        return Stacks(len(kept), stack[1:], self.material[slabs], self.bottom[slabs], self.top[slabs]), kept
 
     def material_at(self, z: np.ndarray) -> np.ndarray:
         """The material over (stack, z), for rising z."""

@@ -5,75 +5,97 @@ Only columns that differ, and levels that differ, are worked out. A column's sum
 fixed by its own surroundings, so its bits do not depend on the region asked for.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from daskem.mesh.averaging import Line, conductors, edge_medium, line_and_volume
 from daskem.constants import C0
+from daskem.mesh.averaging import Line, conductors, edge_medium, line_and_volume
 from daskem.mesh.conformal import REACH, WHOLE, conform
 from daskem.mesh.grid import Grid, Region
 from daskem.mesh.media import Media
 from daskem.mesh.meshing import COURANT, least_permittivity
-from daskem.mesh.mixes import Mixes, Sizes, Window, mix_stacks, window
+from daskem.mesh.mixes import Sizes, Window, mix_stacks, window
 from daskem.mesh.pieces import Spans
 from daskem.mesh.ragged import changes, distinct, fingerprint
 from daskem.mesh.scene import Scene
 from daskem.mesh.stacks import Stacks
+from daskem.mesh.stencils import Stencils, column_keys
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+SLAB_NODES, FEWEST_LEVELS = 200_000, 24
+"""Levels are taken in slabs of about this size. That bounds memory, and skips the air above low buildings."""
+
+
+class _Slab(NamedTuple):
+    """Some levels of a region's columns."""
+
+    kind: np.ndarray
+    """Over (i, j)."""
+    values: np.ndarray
+    """eps_r, sigma, each pole's strength and mu_r, over (kind, property, axis, k)."""
 
 
 def voxelize(scene: Scene, grid: Grid, region: Region) -> Media:
     """The materials of the columns in `region`. What reaches a side runs on through its layer."""
+    slabs = list(_slabs(scene, grid, region))
+    first, profile = distinct(fingerprint(*(slab.kind.ravel() for slab in slabs)))
+    values, k = np.empty((len(first), *slabs[0].values.shape[1:3], len(grid.z.nodes))), 0
+    for kind, part in slabs:
+        values[..., k : k + part.shape[-1]] = part[kind.flat[first]]
+        k += part.shape[-1]
+    return Media(profile.reshape(region.shape), values[:, 0], values[:, 1], values[:, -1], values[:, 2:-1])
+
+
+def _slabs(scene: Scene, grid: Grid, region: Region) -> Iterator[_Slab]:
     i0, i1, j0, j1 = region.grown(REACH)
     x, x_index = window(grid.x, i0, i1, runs_on=True)
     y, y_index = window(grid.y, j0, j1, runs_on=True)
     z, z_index = window(grid.z, 0, grid.z.cells + 1, runs_on=False)
     mixes, stacks = mix_stacks(scene, grid, x, y)
+    all_levels, level_of = _levels(stacks, z)
+    level_of, stable, start = level_of[z_index], _stable_permittivity(grid), 0
+    while start < len(all_levels):
+        lowest = max(start - REACH, 0)
+        if start:
+            stacks, kept = stacks.reaching(z.nodes[all_levels[lowest]])
+            mixes = mixes.of_stacks(kept)
+        keys = column_keys(mixes, x, y)
+        first, kind = distinct(keys.ravel())
+        stop = start + max(SLAB_NODES // len(first), FEWEST_LEVELS)
+        levels = all_levels[lowest : stop + REACH]
 
-    keys = _column_keys(mixes, x, y)
-    first, kind = distinct(keys.ravel())
-    kind = kind.reshape(keys.shape)[np.ix_(x_index, y_index)]
-    stencils = Stencils(mixes, x, y, *np.unravel_index(first, keys.shape))
-    levels, level_of = _levels(stacks, z)
-    values, shut = _average(scene, grid, stencils, stacks, z, levels)
-
-    if ((shut[:, 0] > WHOLE) & (shut[:, 0] < 1 - WHOLE)).any():
+        stencils = Stencils(mixes, x, y, *np.unravel_index(first, keys.shape))
         sizes = [Sizes(*(part[n] for part in w.sizes)) for w, n in [(x, x_index), (y, y_index), (z, levels)]]
-        kind, old_kind, mu_r, added = conform(
-            kind, values[:, 1], values[:, -1], shut, sizes, C0 * grid.dt / COURANT
-        )
-        values = values[old_kind]
-        values[:, -1] = mu_r
-    else:
-        kind, added = kind[REACH:-REACH, REACH:-REACH], np.zeros_like(values[:, 0])
+        kind = kind.reshape(keys.shape)[np.ix_(x_index, y_index)]
+        slab, added = _conformed(grid, kind, *_average(scene, grid, stencils, stacks, z, levels), sizes)
 
-    first, profile = distinct(fingerprint(_digest(values), _digest(added)))
-    values, k = values[first], level_of[z_index]
-    eps_r, sigma, mu_r = (values[:, n].take(k, axis=-1) for n in (0, 1, -1))
-    np.maximum(eps_r, _stable_permittivity(grid) + added[first].take(k, axis=-1), out=eps_r)
-    return Media(profile[kind], eps_r, sigma, mu_r, values[:, 2:-1].take(k, axis=-1))
+        k = np.flatnonzero((start <= level_of) & (level_of < stop))
+        first, kind = distinct(fingerprint(_digest(slab.values), _digest(added)))
+        values, added = (part[first].take(level_of[k] - lowest, axis=-1) for part in (slab.values, added))
+        np.maximum(values[:, 0], stable[:, k] + added, out=values[:, 0])
+        yield _Slab(kind[slab.kind], values)
+        start = stop
+
+
+def _conformed(
+    grid: Grid, kind: np.ndarray, values: np.ndarray, shut: np.ndarray, sizes: list[Sizes]
+) -> tuple[_Slab, np.ndarray]:
+    """All but the outer columns, with cut faces closed, and the permittivity that this asks for."""
+    if not ((shut[:, 0] > WHOLE) & (shut[:, 0] < 1 - WHOLE)).any():
+        return _Slab(kind[REACH:-REACH, REACH:-REACH], values), np.zeros_like(values[:, 0])
+    kind, old_kind, mu_r, added = conform(
+        kind, values[:, 1], values[:, -1], shut, sizes, C0 * grid.dt / COURANT
+    )
+    values = values[old_kind]
+    values[:, -1] = mu_r
+    return _Slab(kind, values), added
 
 
 def _digest(values: np.ndarray) -> np.ndarray:
     """A hash of each row."""
     flat = values.reshape(len(values), -1).view(np.uint64)
-    return ((flat ^ (flat >> np.uint64(32))) * (fingerprint(np.arange(flat.shape[1])) | np.uint64(1))).sum(
-        axis=1
-    )
-
-
-def _column_keys(mixes: Mixes, x: Window, y: Window) -> np.ndarray:
-    """Over (i, j), equal for columns that have the same rectangles round them."""
-    nx, ny = len(x.before), len(y.before)
-    keys = fingerprint(x.before[:, None], y.before)
-    for mix, (wide, long) in zip(mixes, [(3, 3), (1, 2), (2, 1), (2, 2)], strict=True):
-        sx, sy = min(wide, 2), min(long, 2)
-        for a, b in np.ndindex(wide, long):
-            keys = fingerprint(keys ^ mix.keys[a::sx, b::sy][:nx, :ny])
-    return keys
+    return (flat ^ (flat >> np.uint64(32))) @ (fingerprint(np.arange(flat.shape[1])) | np.uint64(1))
 
 
 def _levels(stacks: Stacks, z: Window) -> tuple[np.ndarray, np.ndarray]:
@@ -85,68 +107,10 @@ def _levels(stacks: Stacks, z: Window) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(fresh), np.cumsum(fresh) - 1
 
 
-class Stencils(NamedTuple):
-    """Takes means of tables over (stack, ...) round the columns (i, j) of a window."""
-
-    mixes: Mixes
-    x: Window
-    y: Window
-    i: np.ndarray
-    j: np.ndarray
-
-    def over_area(self, table: np.ndarray, along_x: str, along_y: str) -> np.ndarray:
-        """Over each axis's "dual" cell, the "cell" after the node, or the half "before" or "after" it."""
-        from scipy.sparse import csr_array
-
-        mix = self.mixes.quarters
-        terms = [
-            (x_weight * y_weight, (2 * self.i + a) * mix.keys.shape[1] + 2 * self.j + b)
-            for a, x_weight in _half_weights(along_x, self.x.before[self.i]).items()
-            for b, y_weight in _half_weights(along_y, self.y.before[self.j]).items()
-        ]
-        weights, quarters = (np.stack(part, axis=1).ravel() for part in zip(*terms, strict=True))
-        rows = np.arange(len(self.i) + 1) * len(terms)
-        return _sum(csr_array((weights, quarters, rows), (len(self.i), mix.keys.size)) @ mix.shares, table)
-
-    def along_edge(self, table: np.ndarray, axis: int) -> np.ndarray:
-        """Along the edge, on whichever side of it conducts best: a wall's own face belongs to the wall."""
-        mix = self.mixes[1 + axis]
-        wide, long = 1 + (axis != 0), 1 + (axis != 1)
-        rows = [
-            (wide * self.i + a) * mix.keys.shape[1] + long * self.j + b for a, b in np.ndindex(wide, long)
-        ]
-        best = _sum(mix.shares[rows[0]], table)
-        for row in rows[1:]:
-            differ = np.flatnonzero(mix.keys.flat[row] != mix.keys.flat[rows[0]])
-            if len(differ):
-                old, new = best[:, differ], _sum(mix.shares[row[differ]], table)
-                best[:, differ] = np.where(Line(*new).elastance < Line(*old).elastance, new, old)
-        return best
-
-    def on_face(self, table: np.ndarray, axis: int) -> np.ndarray:
-        """Over the upright face of Hx or Hy: the larger of the means just before and just after it."""
-        mix = self.mixes[2 - axis]
-        i, j = self.i * (2 - axis), self.j * (1 + axis)
-        rows = [(i + side * (1 - axis)) * mix.keys.shape[1] + j + side * axis for side in (0, 1)]
-        return np.maximum(*(_sum(mix.shares[row], table) for row in rows))
-
-
-def _half_weights(span: str, before: np.ndarray) -> dict[int, np.ndarray]:
-    whole = np.ones_like(before)
-    spans = {"dual": {0: before, 1: 1 - before}, "cell": {1: whole / 2, 2: whole / 2}}
-    return (spans | {"before": {0: whole}, "after": {1: whole}})[span]
-
-
-def _sum(shares: "csr_array", table: np.ndarray) -> np.ndarray:
-    """Weighted sums over (property, row, level) of a table over (stack, property, level)."""
-    shares.sort_indices()
-    return (shares @ table.reshape(len(table), -1)).reshape(-1, *table.shape[1:]).swapaxes(0, 1)
-
-
 def _average(
     scene: Scene, grid: Grid, stencils: Stencils, stacks: Stacks, z: Window, levels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Over (column, property, axis, level): eps_r, sigma, poles' strengths and mu_r; and `conductors` on faces."""
+    """The values of a `_Slab`, and the means of `conductors` over faces."""
     line, volume = line_and_volume(scene.materials, grid.dt)
     lines = np.array(line)
     cells, duals = (Spans(spans.low[levels], spans.high[levels]) for spans in (z.cells(), z.duals))

@@ -174,12 +174,14 @@ def test_materials_run_on_through_the_sides_but_not_the_top():
 
 
 @pytest.mark.parametrize(("seed", "hilly"), [(0, False), (1, False), (2, True)])
-def test_a_column_has_the_same_bits_in_any_region(tmp_path, seed, hilly):
+def test_a_column_has_the_same_bits_in_any_region(tmp_path, monkeypatch, seed, hilly):
     scene, grid = busy_scene(tmp_path, seed, hilly)
     whole, random = dense(scene, grid), np.random.default_rng(seed)
     assert whole.eps_r.min() >= 1 - 1e-9 and whole.mu_r.min() > 0 and np.isfinite(whole.eps_r).all()
     assert whole.sigma.min() == 0 and whole.delta_eps.min() == 0
-    for _ in range(25):
+    for n in range(18):
+        monkeypatch.setattr("daskem.mesh.voxelize.SLAB_NODES", 1 if n % 3 else 10**6)
+        monkeypatch.setattr("daskem.mesh.voxelize.FEWEST_LEVELS", 3 + n % 5)
         (i0, i1), (j0, j1) = (np.sort(random.choice(n + 2, 2, replace=False)) for n in grid.shape[:2])
         part = dense(scene, grid, Region(i0, i1, j0, j1))
         for name in PROPERTIES:
