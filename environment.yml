@@ -9,6 +9,7 @@ dependencies:
   - fsspec>=2025.5
   - matplotlib-base>=3.9
   - numba>=0.61
+  - numcodecs>=0.14
   - numpy>=2.1
   - pint>=0.24
   - psutil>=6

@@ -15,10 +15,8 @@ def open_results(
 ) -> xr.DataTree:
     """A run's results as a lazy tree, with groups such as ``probes`` and ``snapshots/<name>``.
 
-    While a run is unfinished, what it has not yet written reads as NaN. In a complete run, a missing chunk is
-    an error.
+    While a run is unfinished, what it has not yet written reads as NaN. A chunk that was written and is now
+    missing or corrupt is an error.
     """
-    location = Location(url, storage_options)
-    attributes = ResultStore(location).attributes()
-    store = location.zarr_store(read_only=True, strict=attributes["status"] == "complete")
+    store = ResultStore(Location(url, storage_options)).chunks()
     return xr.open_datatree(store, engine="zarr", chunks={}, consolidated=True, zarr_format=3)  # type: ignore[arg-type]

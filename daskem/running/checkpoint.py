@@ -60,14 +60,15 @@ class Checkpoint:
 
     def load(self, wanted: Region) -> Iterator[Piece]:
         """Pieces that together cover a region, a few rows at a time."""
-        for block, region in enumerate(self.blocks):
-            if region.overlap(wanted).size:
-                try:
+        try:
+            for block, region in enumerate(self.blocks):
+                if region.overlap(wanted).size:
                     yield from self._load_block(block, region, wanted)
-                except (DamagedStoreError, FileNotFoundError, ValueError, KeyError) as error:
-                    raise DamagedCheckpointError(
-                        f"The checkpoint at step {self.step} is damaged: {error}"
-                    ) from None
+            return
+        except (DamagedStoreError, FileNotFoundError, ValueError, KeyError, TypeError) as error:
+            cause = str(error)
+        # Raised out here because some of Zarr's errors, if attached, cannot be sent to the client.
+        raise DamagedCheckpointError(f"The checkpoint at step {self.step} is damaged: {cause}")
 
     def _load_block(self, block: int, region: Region, wanted: Region) -> Iterator[Piece]:
         store = (self.folder / str(block)).zarr_store(read_only=True, strict=True)

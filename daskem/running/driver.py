@@ -81,6 +81,7 @@ class Attempt:
 
     def finish(self, report: Callable[[int], None]) -> float:
         with closing(Recorder(self.crew, self.store.location)) as recorder, self.crew:
+            self.store.commits.prune()
             self.crew.prepare(self.store.handshake, self.checkpoint)
             self.interrupts.raise_if_any()
             report(self.step)
@@ -138,4 +139,9 @@ class Attempt:
         body = {**checkpoint.manifest, "stepping_seconds": self.seconds}
         self.commit = self.store.commits.commit(self.step, body, checkpoint.folder)
         self.store.commits.prune()
-        self.store.update(checkpoint_step=self.step, stepping_seconds=self.seconds)
+        # After a single step there are no derivatives yet.
+        times = {readings.group: self.step for readings in self.model.readings if self.step > 1}
+        times |= {
+            whole.group: self.model.frames_in(whole, 0, self.step).stop for whole in self.model.snapshots
+        }
+        self.store.update(checkpoint_step=self.step, checkpoint_times=times, stepping_seconds=self.seconds)

@@ -108,6 +108,8 @@ def carry_out(model: Model, store: ResultStore, pool: Pool, interrupts: Interrup
         # A store that has just failed would only hold up the error that says so.
         if type(error) is not StoreError or store.location.is_local:
             with suppress(StoreError):
+                store.lease.check()
+                store.commits.prune()  # on a full disk, a half-written checkpoint holds the last of the room
                 reason = str(error) if isinstance(error, DaskemError) else type(error).__name__
                 store.update(status="failed", error=reason)
         raise

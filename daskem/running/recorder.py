@@ -14,6 +14,7 @@ from daskem.errors import DamagedStoreError
 from daskem.mesh.grid import Region
 from daskem.mesh.sampling import cell_of
 from daskem.running.crew import Crew
+from daskem.running.result_chunks import Written
 from daskem.running.result_layout import derivative_name, map_chunks
 from daskem.solver.model import Map, Model
 from daskem.solver.outputs import Outputs, Patch, Series
@@ -126,6 +127,7 @@ class SeriesWriter:
     def __init__(self, model: Model, location: Location) -> None:
         self.model, self.location = model, location
         self._arrays: dict[str, zarr.Array] = {}
+        self._written = Written({})
 
     def write(self, start: int, parts: list[Series]) -> None:
         totals = series_totals(self.model, parts)
@@ -133,7 +135,7 @@ class SeriesWriter:
             for variable in readings.units:
                 values, totals = np.split(totals, [len(readings.names)], axis=1)
                 try:
-                    self._array(readings.group, variable)[start : start + len(values)] = values
+                    self._append(readings.group, variable, start, values)
                     if readings.has_derivatives:
                         self._differentiate(readings.group, variable, start, values)
                 except ValueError as error:
@@ -148,11 +150,17 @@ class SeriesWriter:
             slopes = np.gradient(np.concatenate([earlier, values]), self.model.grid.dt, axis=0)[
                 len(earlier) // 2 :
             ]
-            self._array(group, derivative_name(variable))[max(start - 1, 0) : start + len(values)] = slopes
+            self._append(group, derivative_name(variable), max(start - 1, 0), slopes)
+
+    def _append(self, group: str, variable: str, start: int, values: np.ndarray) -> None:
+        array = self._array(group, variable)
+        # Zarr would fill a lost chunk's earlier samples with NaN, and give that a good checksum.
+        self._written.chunks_in_time[array.path] = -(-start // array.chunks[0])
+        array[start : start + len(values)] = values
 
     def _array(self, group: str, variable: str) -> zarr.Array:
         if (path := f"{group}/{variable}") not in self._arrays:
             self._arrays[path] = zarr.open_array(
-                self.location.zarr_store(), path=path, mode="r+", zarr_format=3
+                self.location.zarr_store(strict=self._written), path=path, mode="r+", zarr_format=3
             )
         return self._arrays[path]

@@ -1,12 +1,14 @@
 """A run's store as a whole: its root attributes, its inputs, and what may be replaced."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from typing import Any
 from zipfile import BadZipFile
 
 from daskem.errors import DamagedStoreError, StoreError
 from daskem.mesh.scene import Scene
+from daskem.running.result_chunks import ResultChunks
 from daskem.running.result_layout import TOP_GROUPS, layout_files
 from daskem.solver.model import Model
 from daskem.storage import Commits, Lease, Location
@@ -55,6 +57,12 @@ class ResultStore:
             )
         return found
 
+    def chunks(self) -> ResultChunks:
+        """The results, as a Zarr store to read."""
+        self.attributes()
+        self.reload()
+        return ResultChunks(self.location, self._root)
+
     def scene(self) -> Scene | None:
         """The stored geometry, or None if the run stopped before it was written."""
         try:
@@ -70,12 +78,13 @@ class ResultStore:
         is_file = self.location.exists() and not self.location.is_folder()
         if not is_file and not set(self.location.names()) - {LEASE}:
             return
-        if is_file or self.own_attributes() is None:
+        if is_file or (attributes := self.own_attributes()) is None:
             raise StoreError(
                 f"{self.location} exists and daskem did not write it, so it is never replaced. "
                 "Choose another path."
             )
-        if not overwrite:
+        # With no scenario it was stopped as it began, and holds nothing to resume.
+        if not overwrite and "scenario" in attributes:
             raise StoreError(
                 f'{self.location} already holds a run. Continue it with "daskem resume", '
                 "choose another path, or replace it with --overwrite (overwrite=True in Python)."
@@ -113,8 +122,8 @@ class ResultStore:
             (self.location / "peaks").remove()
         files = layout_files(model)
         listing = json.loads(files.pop("zarr.json"))["consolidated_metadata"]
-        for path, content in files.items():
-            (self.location / path).write(content)
+        with ThreadPoolExecutor(8) as threads:  # a small file takes HDFS up to half a second
+            list(threads.map(lambda path: (self.location / path).write(files[path]), files))
         self._root["consolidated_metadata"] = listing
         self.update()
 

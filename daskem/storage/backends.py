@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,9 @@ class LocalDisk(Backend):
     """Straight to the system, since fsspec takes brackets in a path for a pattern."""
 
     def info(self, path: str) -> dict[str, Any]:
-        return {"size": Path(path).stat().st_size, "type": "directory" if Path(path).is_dir() else "file"}
+        status = Path(path).stat()
+        kind = "directory" if stat.S_ISDIR(status.st_mode) else "file"
+        return {"size": status.st_size, "type": kind, "mtime": status.st_mtime_ns, "ino": status.st_ino}
 
     def read(self, path: str, start: int, stop: int | None) -> bytes:
         with Path(path).open("rb") as file:
@@ -69,6 +72,9 @@ class LocalDisk(Backend):
         Path(path).write_bytes(data)
 
     def replace(self, source: str, target: str) -> None:
+        if Path(target).exists():  # a power cut must not leave an empty file in place of a good one
+            with Path(source).open("rb+") as file:
+                os.fsync(file)
         Path(source).replace(target)
 
     def remove(self, path: str) -> None:
@@ -138,13 +144,13 @@ LOCAL_DISK = LocalDisk(fsspec.filesystem("file"))
 _connected: dict[tuple[int, str, str], Backend] = {}
 
 
-def connect(url: str, options: Mapping[str, Any]) -> Backend:
+def connect(url: str, options: Mapping[str, Any], *, afresh: bool) -> Backend:
     """This process's backend for the server in a URL."""
     protocol, _, rest = url.partition("://")
     server = f"{protocol}://{rest.partition('/')[0]}?{rest.partition('?')[2]}"
     key = (os.getpid(), server, repr(options))
-    if key not in _connected:
-        _connected[key] = _new_backend(protocol.lower(), url, options)
+    if afresh or key not in _connected:
+        _connected[key] = _new_backend(protocol.lower(), url, {"skip_instance_cache": True, **options})
     return _connected[key]
 
 

@@ -20,10 +20,12 @@ from daskem.storage.location import Location
 log = logging.getLogger("daskem")
 
 _BEATS_PER_EXPIRY = 10
+# This process's leases. Any other claim of its own was left behind when a store went away.
+_HELD: set[str] = set()
 
 
 class Lease:
-    """A context manager that holds a folder of claims, or raises StoreError if a live process holds it.
+    """A context manager that holds a store through a folder in it, or raises StoreError if another does.
 
     A contender writes its claim and then looks for others, so two can never both succeed. A holder on this
     machine is alive if its process is. One elsewhere is alive if its heartbeat changes within `expiry`
@@ -32,6 +34,7 @@ class Lease:
 
     def __init__(self, folder: Location, expiry: float = 20.0) -> None:
         self._folder, self._expiry = folder, expiry
+        self._store = str(folder).rpartition("/")[0]
         self._token = secrets.token_hex(8)
         self._released = threading.Event()
         self._heart = threading.Thread(target=self._beat, name="daskem-lease", daemon=True)
@@ -41,15 +44,21 @@ class Lease:
         for token in self._rivals():
             self._outlive(token)
         claim = {"host": socket.gethostname(), "machine": _machine(), "pid": os.getpid()}
-        self._claim(self._token).write(json.dumps({**claim, "born": _birth(os.getpid())}).encode())
-        if self._rivals():
-            self._evict(self._token)
-            raise StoreError(f"{self._folder} is in use: another run started on it at the same moment.")
+        _HELD.add(self._token)
+        try:
+            self._claim(self._token).write(json.dumps({**claim, "born": _birth(os.getpid())}).encode())
+            if self._rivals():
+                self._evict(self._token)
+                raise StoreError(f"{self._store} is in use: another run started on it at the same moment.")
+        except BaseException:
+            _HELD.discard(self._token)
+            raise
         self._heart.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._released.set()
+        _HELD.discard(self._token)
         # A claim that stays is harmless, so an unreachable store must not hold up the error that says so.
         self._heart.join(timeout=5)
 
@@ -57,7 +66,7 @@ class Lease:
         """Ask the store whether the lease is still held, and raise StoreError if it is not."""
         if self.lost or not self._claim(self._token).exists():
             self.lost = True
-            raise StoreError(f"{self._folder} was removed or taken over by another run, so this one stops.")
+            raise StoreError(f"{self._store} was removed or taken over by another run, so this one stops.")
 
     def _claim(self, token: str) -> Location:
         return self._folder / f"{token}.claim"
@@ -90,14 +99,14 @@ class Lease:
             holder = json.loads(text)
             if self._is_alive(token, holder):
                 raise StoreError(
-                    f"{self._folder} is in use by process {holder['pid']} on {holder['host']}. "
+                    f"{self._store} is in use by process {holder['pid']} on {holder['host']}. "
                     "Wait for that run, stop it, or choose another store."
                 )
         self._evict(token)
 
     def _is_alive(self, token: str, holder: dict[str, Any]) -> bool:
         if holder["machine"] == _machine():
-            return _birth(holder["pid"]) == holder["born"]
+            return token in _HELD if holder["pid"] == os.getpid() else _birth(holder["pid"]) == holder["born"]
         log.info("Waiting up to %g s to see whether the run on %s is alive.", self._expiry, holder["host"])
         first = _read(self._pulse(token))
         # Counting looks, not seconds, keeps an outage of the store from passing for the holder's silence.

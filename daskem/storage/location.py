@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _PARTIAL = re.compile(r"\.[0-9a-f]{16}\.partial")
+# Each filesystem has its own names for these.
+_CHANGES = re.compile(r"size|ino|fileId|mtime|created|updated|etag|.*modifi.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -82,6 +84,11 @@ class Location:
         """The file's length in bytes."""
         return self._do("reach", lambda backend, path: backend.info(path)["size"] or 0)
 
+    def version(self) -> tuple[str, ...]:
+        """Something that changes when the file is replaced or written to."""
+        info = self._do("reach", lambda backend, path: backend.info(path))
+        return tuple(str(value) for key, value in sorted(info.items()) if _CHANGES.fullmatch(key))
+
     def exists(self) -> bool:
         return self._kind() is not None
 
@@ -123,7 +130,7 @@ class Location:
             parent.mkdir(parents=True, exist_ok=True)
             yield partial
             if self.is_local:
-                partial.replace(self.url)
+                LOCAL_DISK.replace(str(partial), self.url)
             else:
                 self.upload(partial)
         except OSError as error:
@@ -192,8 +199,11 @@ class Location:
             raise StoreError(f"Cannot write {self}: its folder is not there. Was it removed?") from None
 
     def _do(self, verb: str, action: Callable[[Backend, str], T], size: int = 0) -> T:
+        attempts = itertools.count()
+
         def attempt() -> T:
-            backend = connect(self.url, self.options)
+            # A client that has lived through a server's restart may hang for good.
+            backend = connect(self.url, self.options, afresh=next(attempts) > 0)
             return action(backend, backend.filesystem._strip_protocol(self.url.rpartition("::")[2]))
 
         failure: Exception

@@ -12,7 +12,7 @@ from daskem.errors import DaskemError
 T = TypeVar("T")
 
 PATIENCE = 45.0  # s: an outage longer than this is an error
-STALL = 8.0  # s: an attempt that has been silent for this long is joined by another
+STALL = 5.0  # s: an attempt that has been silent for this long is joined by another
 SLOWEST_RATE = 1e6  # bytes/s: a transfer is given the time that it needs at this rate
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)

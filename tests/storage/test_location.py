@@ -40,6 +40,15 @@ def test_files_are_written_replaced_listed_and_removed(folder, tmp_path):
     assert not file.exists()
 
 
+def test_the_version_changes_with_writes_and_not_with_reads(folder):
+    (file := folder / "file").write(b"one")
+    version = file.version()
+    file.read()
+    assert file.version() == version
+    file.write(b"two")
+    assert file.version() != version
+
+
 def test_readers_never_see_part_of_a_write(store_url):
     file = Location(store_url) / "chunk"
     versions = [bytes([n]) * (200_000 - n) for n in range(8)]
