@@ -12,10 +12,12 @@ from daskem.running.checkpoint import Checkpoint
 from daskem.running.chunk import Chunk
 from daskem.running.division import Division
 from daskem.solver.block import BlockSolver
+from daskem.solver.coefficients import Memo
 from daskem.solver.model import Model
 from daskem.solver.outputs import Outputs
 from daskem.storage import Location
 
+MEMO_SHARE = 0.02
 _WORKSPACES: "WeakValueDictionary[tuple[str, str], Workspace]" = WeakValueDictionary()
 
 
@@ -51,12 +53,17 @@ class Workspace:
         self.turn = threading.Lock()
         self.solvers: dict[int, BlockSolver] = {}
         self.parked: dict[tuple[int, int], Chunk] = {}
+        self.memo = Memo(
+            int(MEMO_SHARE * self.division.resources.memory) * (self.division.mode == "streamed")
+        )
         _check_store(assignment.handshake, worker)
         _WORKSPACES[assignment.run, self.division.resources.addresses[worker]] = self
 
     def solver(self, block: int) -> BlockSolver:
         division = self.division
-        return BlockSolver(self.model, self.blocks[block], division.halo, division.resources.threads)
+        return BlockSolver(
+            self.model, self.blocks[block], division.halo, division.resources.threads, self.memo
+        )
 
 
 def _check_store(handshake: Location, worker: int) -> None:

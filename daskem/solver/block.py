@@ -9,6 +9,7 @@ from daskem.errors import RunError
 from daskem.kernels.layout import Round
 from daskem.kernels.sweep import in_threads, sweep
 from daskem.mesh.grid import FIELDS, Region, is_half
+from daskem.solver.coefficients import Memo
 from daskem.solver.footprint import halo_for
 from daskem.solver.maps import Snapshots
 from daskem.solver.model import Model
@@ -30,10 +31,12 @@ class NonFiniteError(RunError):
 class BlockSolver:
     """Steps the `owned` columns, at most `halo - 1` steps at a time unless they are the whole grid."""
 
-    def __init__(self, model: Model, owned: Region, halo: int, threads: int) -> None:
+    def __init__(
+        self, model: Model, owned: Region, halo: int, threads: int, memo: Memo | None = None
+    ) -> None:
         self.model, self.owned, self.threads = model, owned, threads
         self.padded = owned.grown(halo).overlap(model.grid.columns)
-        built = BlockTables(model, owned, self.padded)
+        built = BlockTables(model, owned, self.padded, memo)
         self.tables, self.probes, self.peaks, self.records = (
             built.tables,
             built.probes,

@@ -1,5 +1,7 @@
 """From material properties to the rows of coefficients that the kernels read."""
 
+import pickle
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -30,6 +32,24 @@ class Coefficients:
         top = np.where(electric, column["e_top"], column["h_top"])
         gains = self.values[np.where(k < top, rows + component % 3 * top + k, 0)]
         return np.where(k < top, gains, 1.0) * ((k > 0) | (component > 1)).astype(np.float64)
+
+
+class Memo:
+    """Coefficients kept compressed, as far as a budget in bytes goes, for blocks that come round again."""
+
+    def __init__(self, budget: int) -> None:
+        self.budget, self._kept = budget, dict[Region, bytes]()
+
+    def get(self, region: Region, build: Callable[[], Coefficients]) -> Coefficients:
+        if region in self._kept:
+            return pickle.loads(zlib.decompress(self._kept[region]))
+        coefficients = build()
+        if self.budget > 0:
+            packed = zlib.compress(pickle.dumps(coefficients), 1)
+            self.budget -= len(packed)
+            if self.budget >= 0:
+                self._kept[region] = packed
+        return coefficients
 
 
 def pole_rates(pole_times: np.ndarray, dt: float) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Assembling the kernels' tables for one block."""
 
+from functools import partial
+
 import numpy as np
 
 from daskem.constants import C0, EPS0
@@ -15,7 +17,7 @@ from daskem.kernels.layout import (
 )
 from daskem.mesh.grid import Axis, Grid, Region
 from daskem.solver.branches import BlockBranches
-from daskem.solver.coefficients import Coefficients, build_coefficients, pole_rates
+from daskem.solver.coefficients import Coefficients, Memo, build_coefficients, pole_rates
 from daskem.solver.maps import RunningPeak
 from daskem.solver.model import Model
 from daskem.solver.probes import Probes
@@ -39,10 +41,11 @@ def spacing(axis: Axis, dt: float, length: int) -> np.ndarray:
 class BlockTables:
     """Voxelises a padded block and lays out its records."""
 
-    def __init__(self, model: Model, owned: Region, padded: Region) -> None:
+    def __init__(self, model: Model, owned: Region, padded: Region, memo: Memo | None = None) -> None:
         grid, dtype = model.grid, model.dtype
         rates = pole_rates(model.scene.pole_times, grid.dt)
-        coefficients = build_coefficients(model.media, grid, padded, rates, dtype)
+        build = partial(build_coefficients, model.media, grid, padded, rates, dtype)
+        coefficients = memo.get(padded, build) if memo else build()
         self.records = records = Records(padded, len(grid.z.nodes))
         columns, (low, high) = coefficients.columns, grid.z.layer_levels(LANES)
         along_x = spacing(grid.x, grid.dt, grid.x.cells + 1).transpose(2, 0, 1)[padded.i0 : padded.i1]
