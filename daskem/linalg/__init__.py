@@ -1,7 +1,7 @@
 """Distributed linear algebra that a NumPy script adopts by changing one line: ``X = la.asarray(X)``.
 
-NumPy's operators and functions, `numpy.linalg` included, then run on the cluster. This module holds what NumPy
-cannot dispatch: creation, files, SciPy's factor-and-solve functions and the hybrid mode.
+NumPy's operators and functions, `numpy.linalg` included, then run on the cluster. This module holds what
+NumPy cannot dispatch: creation, files, SciPy's factor-and-solve functions and the hybrid mode.
 """
 
 # These modules register themselves with NumPy's protocols.

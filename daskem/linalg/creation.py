@@ -43,8 +43,8 @@ def _as_handle(data: Any) -> Any:
 def asarray(data: Any, dtype: DTypeLike | None = None, *, tiles: Tiles = None) -> Matrix:
     """A copy of a NumPy array, Dask array or DataArray on the cluster; or a `Matrix`, converted as asked.
 
-    `tiles` overrides the automatic layout: `(rows, columns)`, in which None is a whole axis, one size for both,
-    or "rows", "columns" or "blocks".
+    `tiles` overrides the automatic layout: `(rows, columns)`, in which None is a whole axis, one size for
+    both, or "rows", "columns" or "blocks".
     """
     data = _as_handle(data)
     if not isinstance(data, Matrix):
@@ -110,7 +110,10 @@ def _on_indices(function: Callable[..., Any], ndim: int, dtype: DTypeLike, rows:
 def fromfunction(
     function: Callable[..., Any], shape: Size, *, dtype: DTypeLike = float, tiles: Tiles = None
 ) -> Matrix:
-    """As `numpy.fromfunction`, called by the workers on each tile's indices. It must work element by element."""
+    """As `numpy.fromfunction`, called by the workers on each tile's indices.
+
+    It must work element by element.
+    """
     ndim = _plan(shape, dtype, tiles)[1]
     read = partial(_on_indices, running.frozen(function), ndim, dtype)
     with np.errstate(all="ignore"):
@@ -158,7 +161,10 @@ def _random(distribution: str, shape: Size, seed: int | None, dtype: DTypeLike, 
 
 
 def random(shape: Size, seed: int | None = None, dtype: DTypeLike = float, *, tiles: Tiles = None) -> Matrix:
-    """Uniform numbers in [0, 1), in each part if complex. A seed gives one matrix on any tiles and cluster."""
+    """Uniform numbers in [0, 1), in each part if complex.
+
+    A seed gives one matrix on any tiles and cluster.
+    """
     return _random("random", shape, seed, dtype, tiles)
 
 

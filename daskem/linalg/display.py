@@ -29,7 +29,7 @@ def _facts(value: Value, shape: tuple[int, ...]) -> dict[str, str]:
 
 def text(value: Value, shape: tuple[int, ...]) -> str:
     facts = _facts(value, shape)
-    return f"<Matrix {facts['Shape']}, {facts['Type']}, {facts['Size']}; tiles: {facts['Tiles']}; {facts['State']}>"
+    return "<Matrix {Shape}, {Type}, {Size}; tiles: {Tiles}; {State}>".format(**facts)
 
 
 def _line_positions(edges: Edges, extent: float) -> list[float]:
@@ -55,5 +55,6 @@ def html(value: Value, shape: tuple[int, ...]) -> str:
     )
     return (
         '<div style="display:flex;gap:2em;align-items:center">'
-        f'<table style="margin:0"><caption>daskem.linalg.Matrix</caption>{rows}</table>{_picture(value)}</div>'
+        f'<table style="margin:0"><caption>daskem.linalg.Matrix</caption>{rows}</table>'
+        f"{_picture(value)}</div>"
     )

@@ -23,7 +23,7 @@ def _align(arguments: tuple[Any, ...]) -> tuple[list[Any], int]:
     shapes = [a.shape if isinstance(a, Matrix) else np.shape(a) for a in arguments]
     ndim = len(np.broadcast_shapes(*shapes))
     handles = [a.value if a.ndim == ndim else a.value.T for a in arguments if isinstance(a, Matrix)]
-    aligned = []
+    aligned: list[Any] = []
     for argument, shape in zip(arguments, shapes, strict=True):
         if shape:
             cuts = None if isinstance(argument, Matrix) else _cuts_beside(shape, handles, min(ndim, 2))

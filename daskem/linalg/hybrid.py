@@ -113,7 +113,8 @@ def map_rows(
     shapes = [np.shape(matrix) for matrix in matrices]
     if not shapes or not all(shapes) or len({shape[0] for shape in shapes}) > 1:
         raise ValueError(
-            f"map_rows splits its positional arguments by rows, so they need one height, not the shapes {shapes}. "
+            "map_rows splits its positional arguments by rows, so they need one height, "
+            f"not the shapes {shapes}. "
             "Pass by keyword what every block should get whole."
         )
     operands = [operand(matrix) for matrix in matrices]

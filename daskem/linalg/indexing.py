@@ -155,7 +155,7 @@ def parse(key: tuple[Any, ...], shape: tuple[int, ...]) -> Index:
     selectors: list[Selector] = []
     axes: list[int | None] = []
     for item in items:
-        if item is None or isinstance(item, slice) or getattr(item, "ndim", 0):
+        if item is None or isinstance(item, slice) or getattr(item, "ndim", 0) > 0:
             axes.append(None if item is None else len(selectors))
         if item is not None:
             selectors.append(_selector(item, shape[len(selectors)], len(selectors)))

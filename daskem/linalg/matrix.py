@@ -59,7 +59,7 @@ class _View:
         return value
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+def _method(function: Any) -> Callable[..., Any]:
     def method(self: "Matrix", *args: Any, **kwargs: Any) -> Any:
         return function(self, *args, **kwargs)
 

@@ -1,6 +1,7 @@
 """QR, least squares, singular values and Hermitian eigenvalues.
 
-A long matrix is first reduced to its triangle by all the workers. The square problem that is left runs on one.
+A long matrix is first reduced to its triangle by all the workers. The square problem that is left runs on
+one.
 """
 
 from functools import partial
@@ -46,7 +47,8 @@ def _qr(a: Value, complete: bool) -> tuple[Value, Value]:
     (m, n), dtype = a.shape, working_type(a)
     if complete and (nbytes := m * m * dtype.itemsize) > scheduler.resources().total_memory:
         raise MemoryError(
-            f"The full {m} × {m} orthogonal factor takes {format_bytes(nbytes)}, more than the cluster's memory. "
+            f"The full {m} × {m} orthogonal factor takes {format_bytes(nbytes)}, "
+            "more than the cluster's memory. "
             'Ask for the thin one, with full_matrices=False or mode="reduced".'
         )
     if not a.size:

@@ -147,7 +147,7 @@ def _mean(
 @implements(np.nanmean)
 def _nanmean(a: Matrix, axis: Axis = None, *, keepdims: bool = False) -> Any:
     total = _nansum(a, axis, keepdims=keepdims)
-    mean = total / _count_nonzero(~np.isnan(a), axis, keepdims=keepdims)
+    mean = total / _count_nonzero(a == a, axis, keepdims=keepdims)
     return mean.astype(np.zeros(1, a.dtype).mean().dtype)
 
 

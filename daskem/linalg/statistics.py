@@ -40,7 +40,7 @@ def _ranked(
         "median", partial(_survey, low, high, stride), _join_surveys, items
     )[None]
     if nans:
-        return [value.dtype.type(np.nan)]
+        return [np.nan]
     sample.sort()
     wanted = [rank - below for rank in ranks if 0 <= rank - below < inside]
     at_low, at_high = (
@@ -66,7 +66,7 @@ def _narrowed(
     )
     handle = Matrix(value)
     start, stop = np.count_nonzero(handle < first), np.count_nonzero(handle <= last)
-    sides = [
+    sides: list[tuple[list[int], Any, Any, int]] = [
         ([rank for rank in ranks if rank < start], low, first, inside),
         ([rank for rank in ranks if start <= rank < stop], first, last, stop - start),
         ([rank for rank in ranks if stop <= rank], last, high, inside),

@@ -97,8 +97,8 @@ def _reshaped_as(function: Callable[..., Any], a: Matrix, *args: Any, **kwargs: 
     return _reshape(a, function(stand_in(a), *args, **kwargs).shape)
 
 
-for _function in (np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d):
-    implements(_function)(partial(_reshaped_as, _function))
+for _shaper in (np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d):
+    implements(_shaper)(partial(_reshaped_as, _shaper))
 
 
 @implements(np.concatenate)

@@ -40,20 +40,29 @@ def test_broadcasting_and_promotion_across_unlike_tiles(m, n, first, second, dty
 EXPRESSIONS = """
     a.clip(-0.5, a[0]); np.clip(a, None, 0.2); np.round(a, 1); a.astype(np.int16); a.astype(np.float32) * 2.0
     scipy.special.expit(a); np.add(a, 1, dtype=np.float32); np.isclose(a, a + 1e-9); np.nan_to_num(np.log(a))
-    (a * 1j).imag; (a + 1j).real; a.imag; np.angle(a + 1j); np.allclose(a, a); np.array_equal(a, -a); divmod(a, 0.3)
+    (a * 1j).imag; (a + 1j).real; a.imag
+    np.angle(a + 1j); np.allclose(a, a); np.array_equal(a, -a); divmod(a, 0.3)
     a.T; a.mT; a.swapaxes(0, 1); a.transpose(0, 1); v.T; (a + 1j).conj(); a.copy(); a.flatten(); a.ravel("F")
-    a.reshape(5, 7); a.reshape(1, -1); a.T.reshape(-1); v.reshape(-1, 1); v[None].squeeze(); np.expand_dims(v, 0)
-    np.vstack([a, a[0], np.ones((2, 5))]); np.hstack([np.ones((7, 1), int), a]); np.hstack([v, v, 3]); np.append(v, v)
-    np.concatenate([a, a], axis=None); np.concatenate([a, a[:, :0], a], -1); np.column_stack([v, a]); np.stack([v, v], 1)
+    a.reshape(5, 7); a.reshape(1, -1); a.T.reshape(-1)
+    v.reshape(-1, 1); v[None].squeeze(); np.expand_dims(v, 0)
+    np.vstack([a, a[0], np.ones((2, 5))]); np.hstack([np.ones((7, 1), int), a])
+    np.hstack([v, v, 3]); np.append(v, v)
+    np.concatenate([a, a], axis=None); np.concatenate([a, a[:, :0], a], -1)
+    np.column_stack([v, a]); np.stack([v, v], 1)
     np.diag(a); np.diag(a, -3); np.diag(a, 9); np.diag(v); np.diag(v, 2); np.diag(v, -1); a.diagonal(1, 1, 0)
     np.tril(a); np.tril(a, -2); np.triu(a, 1); np.triu(v); a.trace(); np.trace(a, 1); a.take([4, 0], axis=1)
     np.zeros_like(a); np.ones_like(v, dtype=int); np.full_like(a, 2.5); np.subtract.outer(v, v); np.size(a, 1)
-    np.cov(a); np.cov(a, rowvar=False, bias=True); np.cov(v); np.cov(v, a[:, 0]); np.cov(a + 1j * a**2); np.corrcoef(a.T)
+    np.cov(a); np.cov(a, rowvar=False, bias=True); np.cov(v)
+    np.cov(v, a[:, 0]); np.cov(a + 1j * a**2); np.corrcoef(a.T)
     np.corrcoef(a + 1j * a**2); np.nansum(np.log(a)); np.nanmean(np.log(a), axis=0); np.nanmax(np.log(a))
-    a.sum((0, 1), keepdims=True); a.var(0, ddof=1); a.max(initial=9); np.log(a).argmax(0); np.log(a).argmin(); np.median(np.log(a))
-    a[:0].sum(0); a[:0].sum(1); a[:0].sum(); a[:0].T @ a[:0]; a[:0] @ a.T; a[:0] + 1; list(v); a[1, 2] in a; v[:1].item()
-    np.dot(a.T, v); np.dot(a, 2); np.inner(a, a); np.vdot(a * 1j, a); np.vdot(v * 1j, v); np.outer(v, a[0]); np.vecdot(a, a[0])
-    np.linalg.multi_dot([a, a.T, v]); np.linalg.matrix_power(a[:5], 5); np.linalg.matrix_power(a[:5], 0); v @ a; v @ v
+    a.sum((0, 1), keepdims=True); a.var(0, ddof=1); a.max(initial=9)
+    np.log(a).argmax(0); np.log(a).argmin(); np.median(np.log(a))
+    a[:0].sum(0); a[:0].sum(1); a[:0].sum(); a[:0].T @ a[:0]
+    a[:0] @ a.T; a[:0] + 1; list(v); a[1, 2] in a; v[:1].item()
+    np.dot(a.T, v); np.dot(a, 2); np.inner(a, a)
+    np.vdot(a * 1j, a); np.vdot(v * 1j, v); np.outer(v, a[0]); np.vecdot(a, a[0])
+    np.linalg.multi_dot([a, a.T, v]); np.linalg.matrix_power(a[:5], 5)
+    np.linalg.matrix_power(a[:5], 0); v @ a; v @ v
 """
 
 

@@ -10,13 +10,62 @@ import daskem.linalg as la
 
 suite = pytest.importorskip("numpy.linalg.tests.test_linalg")
 
-FUNCTIONS = """cholesky cond det eigh eigvalsh inv lstsq matrix_norm matrix_power matrix_rank multi_dot norm outer
-    pinv qr slogdet solve svd svdvals vector_norm""".split()
-TESTS = """TestCholesky TestCond TestDet TestEigh TestEighCases TestEigvalsh TestEigvalshCases TestInv TestLstsq
-    TestMatrixPower TestMatrixRank TestMultiDot TestNormDouble TestNormInt64 TestNormSingle TestNorm_NonSystematic
-    TestOuter TestPinv TestPinvHermitian TestQR TestSVD TestSVDHermitian TestSolve test_byteorder_check
-    test_empty_matrix_rank test_matrix_norm test_matrix_norm_empty test_pinv_rtol_arg test_reduced_rank
-    test_unsupported_commontype test_vector_norm test_vector_norm_empty""".split()
+FUNCTIONS = [
+    "cholesky",
+    "cond",
+    "det",
+    "eigh",
+    "eigvalsh",
+    "inv",
+    "lstsq",
+    "matrix_norm",
+    "matrix_power",
+    "matrix_rank",
+    "multi_dot",
+    "norm",
+    "outer",
+    "pinv",
+    "qr",
+    "slogdet",
+    "solve",
+    "svd",
+    "svdvals",
+    "vector_norm",
+]
+TESTS = [
+    "TestCholesky",
+    "TestCond",
+    "TestDet",
+    "TestEigh",
+    "TestEighCases",
+    "TestEigvalsh",
+    "TestEigvalshCases",
+    "TestInv",
+    "TestLstsq",
+    "TestMatrixPower",
+    "TestMatrixRank",
+    "TestMultiDot",
+    "TestNormDouble",
+    "TestNormInt64",
+    "TestNormSingle",
+    "TestNorm_NonSystematic",
+    "TestOuter",
+    "TestPinv",
+    "TestPinvHermitian",
+    "TestQR",
+    "TestSVD",
+    "TestSVDHermitian",
+    "TestSolve",
+    "test_byteorder_check",
+    "test_empty_matrix_rank",
+    "test_matrix_norm",
+    "test_matrix_norm_empty",
+    "test_pinv_rtol_arg",
+    "test_reduced_rank",
+    "test_unsupported_commontype",
+    "test_vector_norm",
+    "test_vector_norm_empty",
+]
 globals().update({name: getattr(suite, name) for name in TESTS if hasattr(suite, name)})
 
 
@@ -65,5 +114,4 @@ def on_the_cluster(cluster, no_shortcuts, monkeypatch):
         suite.LinalgTestCase, "TEST_CASES", [c for c in suite.CASES if "strided" not in c.tags]
     )
     yield
-    if not calls:
-        pytest.skip("every case in it is out of scope")
+    assert calls, "the test never reached the cluster"

@@ -41,8 +41,10 @@ PROGRAMS = [
     "c = a.copy(); c += 1; d = a[[0, 1]]; d += 1; e = a + 0; a *= 2; a += e",
     "a[a < 0] = 0; v[v > 0] *= 2",
     "a[a < 0] *= 2; a[v > 0] += a[0]; a[v < 0, 1:3] = 7; a[:, a[0] > 0] = v[:, None]",
-    "a[np.arange(7), np.arange(7) % 5] -= 1; a[np.ix_([1, 0], [4, 2])] = [[1, 2], [3, 4]]; v[:] = a[np.arange(7), a.argmax(1)]",
-    "v[:, None][2:4] = 0; v[None][0, 5] = 1; v.reshape(1, -1)[:, 0] = 2; a[0, :, None][1] = 8; a[None, 1][:] = 4",
+    "a[np.arange(7), np.arange(7) % 5] -= 1; a[np.ix_([1, 0], [4, 2])] = [[1, 2], [3, 4]]; "
+    "v[:] = a[np.arange(7), a.argmax(1)]",
+    "v[:, None][2:4] = 0; v[None][0, 5] = 1; v.reshape(1, -1)[:, 0] = 2; a[0, :, None][1] = 8; "
+    "a[None, 1][:] = 4",
     "np.exp(a, out=a, where=a > 0); np.clip(v, -0.1, 0.1, out=v); np.copyto(a, 3, where=a < -1)",
     "np.fill_diagonal(a, 0); np.fill_diagonal(a[2:], v[:5]); v.fill(2); a @= a[:5].copy()",
     "z = a + 1j; z.imag[0] = 5; z.real *= 2; a[:] = abs(z); a.sum(1, out=v); a.real[0] = 1",

@@ -15,6 +15,7 @@ from daskem.linalg.engine.layout import Shape, local, overlap
 from daskem.linalg.engine.ops import Array, Key, Need, Op, Source, Stored, copy_into
 
 STRIP_BYTES = 2**19
+SPARE_BYTES = 2**24
 
 
 class Step(NamedTuple):
@@ -66,6 +67,26 @@ def reach(recipe: Recipe, blocks: Iterable[Block]) -> set[Need]:
     return seen
 
 
+class _Spares(threading.local):
+    """Each thread's idle temporaries.
+
+    Workers return freed memory at once, and faulting it in again is slow.
+    """
+
+    def __init__(self) -> None:
+        self.arrays: dict[tuple[int, np.dtype], list[Array]] = defaultdict(list)
+
+    def trim(self) -> None:
+        if (
+            len(self.arrays) > 64
+            or sum(a.nbytes for alike in self.arrays.values() for a in alike) > SPARE_BYTES
+        ):
+            self.arrays.clear()
+
+
+_spares = _Spares()
+
+
 class Evaluator:
     """Computes blocks of a recipe from a task's inputs."""
 
@@ -73,12 +94,13 @@ class Evaluator:
         self.recipe, self.data = recipe, data
         self.known: dict[Need, Array] = {}
         self.loaded: dict[Need, Array] = {}
-        # Workers return freed memory to the system at once, so each new temporary would fault in afresh.
-        self.spare: dict[tuple[int, np.dtype], list[Array]] = defaultdict(list)
         self.lent: list[Array] = []
 
     def resolve(self, argument: Any) -> Any:
-        """An argument with its placeholders filled. A list becomes an iterator, to hold one item at a time."""
+        """An argument with its placeholders filled.
+
+        A list becomes an iterator, to hold one item at a time.
+        """
         if isinstance(argument, Block):
             return self._block(argument)
         if isinstance(argument, Ref):
@@ -90,13 +112,13 @@ class Evaluator:
         return map(self.resolve, argument) if type(argument) is list else argument
 
     def _scratch(self, shape: Shape, dtype: np.dtype, order: Literal["C", "F"] = "C") -> Array:
-        spare = self.spare[shape[0] * shape[1], dtype]
+        spare = _spares.arrays[shape[0] * shape[1], dtype]
         self.lent.append(spare.pop() if spare else np.empty(shape[0] * shape[1], dtype))
         return self.lent[-1].reshape(shape, order=order)
 
     def _recycle(self) -> None:
         for array in self.lent:
-            self.spare[array.size, array.dtype].append(array)
+            _spares.arrays[array.size, array.dtype].append(array)
         self.lent, self.known = [], {}
 
     def _read(self, k: int, rows: range, cols: range, out: Array | None = None) -> Array:
@@ -222,4 +244,6 @@ class Call:
         with _setup_lock:
             serial = _serial_blas()
         with serial.held(), np.errstate(all="ignore"):
-            return self.function(*evaluator.resolve(self.arguments))
+            result = self.function(*evaluator.resolve(self.arguments))
+        _spares.trim()
+        return result

@@ -1,6 +1,6 @@
 """A set of tasks that goes to the cluster together."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from daskem.linalg.engine import layout, ops, scheduler
 from daskem.linalg.engine.evaluate import Block, Call, Ref, Step, Strips, reach
-from daskem.linalg.engine.layout import Cuts
+from daskem.linalg.engine.layout import Cuts, Shape
 from daskem.linalg.engine.ops import Array, Key
 from daskem.linalg.engine.scheduler import Tile
 from daskem.linalg.engine.value import Part, Value, ancestry
@@ -53,6 +53,19 @@ def compact(array: Array) -> Array:
     return array if array.flags.forc and owner.nbytes <= array.nbytes else array.copy(order="K")
 
 
+_replayed: deque[tuple[Shape, ...]] = deque(maxlen=32)
+
+
+def _is_costly(value: Value) -> bool:
+    """A thin product is quicker fused than kept, so it counts only once its like has been computed twice."""
+    if isinstance(value.op, ops.Product) and (value.shape[1] == 1 or value.inputs[0].shape[1] < 256):
+        kind = tuple(factor.shape for factor in value.inputs)
+        if value.evaluated and kind not in _replayed:
+            _replayed.append(kind)
+        return kind in _replayed
+    return value.op.cost == ops.COSTLY
+
+
 class Job:
     """Collects tasks, places each beside its data, and runs them."""
 
@@ -72,8 +85,8 @@ class Job:
         streams = any(isinstance(v.op, ops.Source) and not self.cluster.holds(v.nbytes) for v in values)
         worth: dict[Value, bool] = {}
         for value in values:
-            costly = value.op.cost == ops.COSTLY and not streams
             repeated = bool(value.op.cost and value.evaluated)
+            costly = _is_costly(value) and not streams
             worth[value] = costly or repeated or any(worth[earlier] for earlier in value.inputs)
             value.evaluated = True
             if worth[value] and value.holders and self.cluster.holds(value.nbytes):
@@ -132,8 +145,8 @@ class Job:
     ) -> Ref:
         """Add a task, named by a label or by the key of a `new` value's tile.
 
-        Arguments may be parts and references, also in tuples and lists; a list arrives as an iterator. The task
-        runs `on` a worker, or else beside its data, or `near` where that is spread out.
+        Arguments may be parts and references, also in tuples and lists; a list arrives as an iterator. The
+        task runs `on` a worker, or else beside its data, or `near` where that is spread out.
         """
         leaves = list(_flatten(arguments))
         parts = [leaf for leaf in leaves if isinstance(leaf, Part)]

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -103,13 +104,43 @@ def _reporting_loss() -> Iterator[None]:
 
 
 def upload(arrays: Mapping[Key, Array], worker: str) -> dict[Key, Tile]:
-    # Scattering from a dict keeps our keys, where a content hash would race with the release of an equal tile.
+    # Scattering from a dict keeps our keys, where a content hash would race with the release of an equal
+    # tile.
     futures = client().scatter(dict(arrays), workers=[worker])
     return {key: Tile(future, worker) for key, future in futures.items()}
 
 
+def _aligned(data: Any) -> Any:
+    """The same object, unless an array in it, or in a named tuple, has to be copied to an aligned address."""
+    if isinstance(data, np.ndarray) and not data.flags.aligned:
+        return data.copy(order="K")
+    if hasattr(data, "_fields") and any(isinstance(x, np.ndarray) and not x.flags.aligned for x in data):
+        return data._make(map(_aligned, data))
+    return data
+
+
+def _replace(worker: Worker, key: Key, data: Any) -> None:
+    if key in worker.data:
+        worker.data[key] = data
+
+
+def _execute(call: Call, *data: Any, worker: Worker | None = None) -> Any:
+    """Arrays come off the network at any address, and BLAS would need a copy at each use.
+
+    So keep the first.
+    """
+    ready = list(map(_aligned, data))
+    for key, old, new in zip(call.dependencies, data, ready, strict=True):
+        if new is not old:
+            worker = worker or distributed.get_worker()
+            worker.loop.add_callback(_replace, worker, key, new)
+    return call(*ready)
+
+
 def as_graph(calls: Placed) -> dict[Key, Any]:
-    return {key: Task(key, call, *map(TaskRef, call.dependencies)) for key, (call, _) in calls.items()}
+    return {
+        key: Task(key, _execute, call, *map(TaskRef, call.dependencies)) for key, (call, _) in calls.items()
+    }
 
 
 def submit(calls: Placed, wanted: Sequence[Key]) -> dict[Key, Tile]:
@@ -167,12 +198,15 @@ async def _run_here(
 
     async def run(call: Call) -> Any:
         data = [await running[key] if key in running else dask_worker.data[key] for key in call.dependencies]
-        return await asyncio.get_running_loop().run_in_executor(dask_worker.executor, call, *data)
+        work = partial(_execute, call, *data, worker=dask_worker)
+        return await asyncio.get_running_loop().run_in_executor(dask_worker.executor, work)
 
     for key, (call, worker) in calls.items():
         if worker == dask_worker.address:
             running[key] = asyncio.create_task(run(call))
-    results = dict(zip(running, await asyncio.gather(*running.values()), strict=True))
+    results = dict(zip(running, await asyncio.gather(*running.values(), return_exceptions=True), strict=True))
+    if any(isinstance(result, BaseException) for result in results.values()):
+        return {}, {}
     kept = dask_worker.update_data({key: results[key] for key in results if key in keep})
     return kept["nbytes"], {key: results[key] for key in results if key in send}
 
@@ -182,8 +216,9 @@ def run_directly(
 ) -> tuple[dict[Key, Tile], dict[Key, Any]]:
     """Run tasks whose inputs are on their own workers, by one message to each and none to the task queue.
 
-    This takes a fraction of a graph's round trip. What is kept has no history on the scheduler, like scattered
-    data. The tasks of a worker that fails in any way are missing from the result, for the caller to submit.
+    This takes a fraction of a graph's round trip. What is kept has no history on the scheduler, like
+    scattered data. The tasks of a worker that fails in any way are missing from the result, for the caller to
+    submit.
     """
     dask_client = client()
 

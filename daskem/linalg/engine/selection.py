@@ -131,7 +131,7 @@ def _increasing(targets: range | Array, new: Value) -> tuple[range | Array, Valu
 def put(value: Value, rows: Selector, cols: range, new: Value) -> Value:
     """The value with `new`, which has its type and broadcasts, written at those rows and columns."""
     if isinstance(rows, Value):
-        rows, new = range(value.shape[0]), put_masked(window(value, cols=cols), rows, new)
+        return put(value, range(value.shape[0]), cols, put_masked(window(value, cols=cols), rows, new))
     shape = (len(rows), len(cols))
     if new.shape[0] not in (1, shape[0]) or new.shape[1] not in (1, shape[1]):
         raise ValueError(f"could not broadcast input array from shape {new.shape} into shape {shape}")

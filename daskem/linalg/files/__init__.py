@@ -47,11 +47,11 @@ def read(
 ) -> Matrix:
     """A matrix from a Zarr, HDF5, Parquet, `.npy`, CSV or Matrix Market file.
 
-    It is loaded at its first use if it fits in the cluster's memory, and otherwise streams from the file at each
-    use. An array of more than two dimensions has its later axes flattened into the columns.
+    It is loaded at its first use if it fits in the cluster's memory, and otherwise streams from the file at
+    each use. An array of more than two dimensions has its later axes flattened into the columns.
 
-    Options: `name` of the array in a Zarr group or HDF5 file; `columns` of a Parquet or CSV table; and for CSV,
-    where the file leaves them in doubt, `delimiter`, `decimal` and `header`.
+    Options: `name` of the array in a Zarr group or HDF5 file; `columns` of a Parquet or CSV table; and for
+    CSV, where the file leaves them in doubt, `delimiter`, `decimal` and `header`.
     """
     location = Location(url, storage_options)
     if not location.exists():

@@ -1,5 +1,6 @@
 """Numbers in delimited text. Each worker parses its own range of bytes."""
 
+import codecs
 import io
 import re
 from collections.abc import Sequence
@@ -55,7 +56,7 @@ def _piece_bytes(location: Location, first: int, span: range) -> bytes:
 
 
 def _parse(data: bytes, dialect: Dialect) -> Array:
-    data = _NO_DATA.sub(b"", b"\n" + data.replace(b"\r", b"\n"))
+    data = _NO_DATA.sub(b"", b"\n" + data.removeprefix(codecs.BOM_UTF8).replace(b"\r", b"\n"))
     if dialect.delimiter == " ":
         data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
     if not data.strip():

@@ -49,12 +49,15 @@ def _rows(lines: Sequence[str], delimiter: str) -> list[Row]:
 
 def _find_delimiter(lines: Sequence[str]) -> str:
     """The first that splits most lines into cells with numbers among them. A comma may be a decimal mark."""
-    for delimiter in "\t;|, ":
-        rows = [cells for _, cells in _rows(lines[-50:], delimiter) if any(map(is_number, cells))]
-        whole = [line for line in lines[-50:] if is_number(line.strip()) and "," not in line]
-        if sum(len(cells) > 1 for cells in rows) > len(whole):
-            return delimiter
-    return ","
+    lines = lines[-50:]
+    scores = {
+        delimiter: sum(len(cells) > 1 and any(map(is_number, cells)) for _, cells in _rows(lines, delimiter))
+        for delimiter in "\t;|, "
+    }
+    single = sum(is_number(line.strip()) and "," not in line for line in lines)
+    return next(
+        (d for d, score in scores.items() if score > single and 2 * score >= max(scores.values())), ","
+    )
 
 
 def _find_decimal(rows: Sequence[Row], wanted: Sequence[int]) -> str:
@@ -92,7 +95,8 @@ def _choose(columns: Sequence[str | int], names: Sequence[str], width: int) -> t
             matches = matches or [k for k, name in enumerate(folded) if name == column.strip().casefold()]
         if len(matches) != 1:
             raise ValueError(
-                f"it has {len(matches) or 'no'} column {column!r}. It has: {', '.join(names[:30]) or f'{width} without names'}."
+                f"it has {len(matches) or 'no'} column {column!r}. "
+                f"It has: {', '.join(names[:30]) or f'{width} without names'}."
             )
         chosen += matches
     return tuple(chosen)
@@ -121,11 +125,12 @@ def sniff(
     while len(rows) > 1 and is_title(rows[0], rows[1]):
         title = rows.pop(0)
     names = rows.pop(0)[1] if (_has_header(rows[0][1], rows[1:]) if header is None else header) else []
-    if title and not names and delimiter == "," and width == 2 and decimal is None and len(title[1]) == 1:
-        if all(re.fullmatch(r"[-+]?\d+", cells[0]) for _, cells in rows):
-            raise ValueError(
-                f'line {rows[0][0] + 1} may hold two numbers, or one with a decimal comma. Give decimal="." or, with delimiter=";", decimal=",".'
-            )
+    pairs = delimiter == "," and width == 2 and all(re.fullmatch(r"[-+]?\d+", cells[0]) for _, cells in rows)
+    if pairs and title and len(title[1]) == 1 and not names and decimal is None:
+        raise ValueError(
+            f"line {rows[0][0] + 1} may hold two numbers, or one with a decimal comma. "
+            'Give decimal=".", or delimiter=";" and decimal=",".'
+        )
     blank = [
         c
         for c in range(width)
@@ -161,7 +166,8 @@ def first_fault(lines: Sequence[str], dialect: Dialect) -> tuple[int, str] | Non
                 column = repr(dialect.names[c]) if dialect.names else c + 1
                 return (
                     k,
-                    f"{cells[c]!r} in column {column} is not a number. Correct it, or give columns= or header=.",
+                    f"{cells[c]!r} in column {column} is not a number. "
+                    "Correct it, or give columns= or header=.",
                 )
         if any(cells[c] for c in dialect.must_be_empty):
             return k, "it has a value in a column that is empty at the top of the file. Give columns=."

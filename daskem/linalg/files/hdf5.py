@@ -54,6 +54,7 @@ def write(matrix: Matrix, location: Location, name: str = "matrix") -> None:
         with _open(location) as file:
             if others := sorted(set(_datasets(file)) - {name.strip("/")}):
                 raise StoreError(
-                    f"Writing {location} would replace it, and lose {', '.join(others[:5])}. Use another file."
+                    f"Writing {location} would replace it, and lose {', '.join(others[:5])}. "
+                    "Use another file."
                 )
     common.write_in_parts(matrix, location, partial(_join, name, matrix.shape, matrix.dtype))

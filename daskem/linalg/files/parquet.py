@@ -95,7 +95,8 @@ def _has_nulls(group: Any, names: set[str]) -> bool:
 
 
 def read(location: Location, tiles: Tiles, columns: Sequence[str] | None = None) -> Matrix:
-    groups, lengths, dtype = [], [], np.dtype(bool)
+    groups, lengths = [], []
+    dtype: np.dtype = np.dtype(bool)
     for path in _files(location):
         with _open(path) as file:
             columns, types = _column_types(file, columns, path)

@@ -75,7 +75,7 @@ def write(matrix: Matrix, location: Location) -> None:
     pieces = min(height, -(-height * width * matrix.itemsize // CHUNK_BYTES))
     chunk = -(-height // pieces)
     described: dict[str, Any] = {}
-    template = zarr.create_array(
+    template: Any = zarr.create_array(
         MemoryStore(described),
         shape=matrix.shape,
         dtype=matrix.dtype,

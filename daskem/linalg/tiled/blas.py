@@ -1,7 +1,7 @@
 """BLAS and LAPACK in place, on views in either memory order.
 
-SciPy's Python wrappers copy views and hold the GIL, which stalls a worker's transfers, so the routines that it
-exports for Cython are called through ctypes.
+SciPy's Python wrappers copy views and hold the GIL, which stalls a worker's transfers, so the routines that
+it exports for Cython are called through ctypes.
 """
 
 import ctypes

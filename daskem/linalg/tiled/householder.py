@@ -1,4 +1,6 @@
-"""QR by Householder reflections, with LAPACK's signs: by a tree of row bands if tall, and otherwise by panels."""
+"""QR by Householder reflections, with LAPACK's signs: by a tree of row bands if tall, and otherwise by
+panels.
+"""
 
 from typing import Any, NamedTuple
 

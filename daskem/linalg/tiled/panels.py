@@ -82,7 +82,7 @@ def sweep(
     slots = job.cluster.slots
     done: list[Step] = []
     for j, start in enumerate(starts):
-        older = max(0, j - min(len(slots), 8)) if len(slots) > 1 else 0
+        older = max(0, j + 1 - min(len(slots), 8)) if len(slots) > 1 else 0
         last = Step(factor, (start.cols.start, done[-1].operand if done else None))
         newest = [[step] for step in done[older:-1]] if len(slots) > 1 else [done[:-1]]
         stages = [done[:older], *newest, [*done[-1:], last]]
