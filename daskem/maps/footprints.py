@@ -146,7 +146,7 @@ def _placed(
 def _names(tags: dict[str, Any]) -> list[str]:
     """A feature's name, then its ids."""
     values = (tags.get(key) for key in ("name", "osm_id", "@id", "id"))
-    return [str(value).strip() for value in values if not is_blank(value)]
+    return [" ".join(str(value).rstrip("\0").split()) for value in values if not is_blank(value)]
 
 
 def _label(index: int, names: list[str]) -> str:

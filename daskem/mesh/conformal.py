@@ -1,7 +1,7 @@
 """Puts a conductor's surface in its true place for the magnetic field.
 
 Where the surface cuts a face of a cell, flux passes only through the part outside, so the face's permeability
-falls to that part (the idea of conformal FDTD). A lossy conductor lets slow fields in, so there the flux taken
+falls to that part, as in conformal FDTD. A lossy conductor lets slow fields in, so there the flux taken
 away is handed to the next faces inside: in effect its outermost edges move out to the surface.
 
 A permeability under 1 would shorten the time step. Instead, the edges round the face get the permittivity
@@ -118,7 +118,7 @@ def _cut_faces(
     pairs = _across(axis)
     edges = [around.beside(conducts[along], other, step) for along, other in pairs for step in (0, 1)]
     takers = [around.beside(takes_flux[axis], other, step) for other, _ in pairs for step in (-1, 1)]
-    conducting, taking = (np.sum(flags, axis=0, dtype=np.uint8) for flags in (edges, takers))
+    conducting, taking = (np.add.reduce(flags, dtype=np.uint8) for flags in (edges, takers))
     part = np.where(taking > 0, around.beside(shut[0, axis]), around.beside(shut[1, axis]))
     is_cut = (part > WHOLE) & (around.beside(shut[0, axis]) < 1 - WHOLE) & (conducting < 4)
 

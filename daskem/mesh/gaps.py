@@ -29,7 +29,7 @@ def near_a_building(scene: Scene, grid: Grid, x: np.ndarray, y: np.ndarray) -> n
 
 
 def in_a_conductor(scene: Scene, x: np.ndarray, y: np.ndarray, height: np.ndarray) -> np.ndarray:
-    """Which points, at a height in m above the ground, lie in it or in a conducting building. Faces do not."""
+    """Which points, at a height in m above the ground, lie in it or strictly in a conducting building."""
     buildings, ground = scene.buildings, scene.ground_height(x, y)
     building, point = shapely.STRtree(shapely.points(x, y)).query(buildings.outline, "contains")
     z, bottom = (ground + height)[point], buildings.bottom[building]

@@ -22,7 +22,7 @@ ROUNDING = 0.015
 """The share of the time step that may be given up so that round times fall on steps."""
 GRADING, SOIL_GRADING = 1.2, 1.5
 """The ratio of neighbouring cells around a refined region, and down into the soil."""
-TOP_GROWTH, SIDE_GROWTH, STEEPEST_GROWTH = 1.4, 1.8, 2.5
+TOP_GROWTH, SIDE_GROWTH, STEEPEST_GROWTH = 1.4, 1.8, 3.5
 ENDLESS_REACH = 3e5
 """How far in m an endless wire runs on. Its end is felt after about 0.7 ms."""
 MARGIN = 2

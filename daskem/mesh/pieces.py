@@ -10,6 +10,9 @@ import numpy as np
 
 from daskem.mesh.ragged import changes, expand, offsets, sorted_stops
 
+MOST_SIDES, SAMPLES = 10, 16
+"""A rectangle that more sides pass through is sampled at points, since its pieces grow as their square."""
+
 
 class Spans(NamedTuple):
     """Intervals along one axis, in rising order and not overlapping."""
@@ -69,7 +72,7 @@ def cut(segments: Segments, xs: Spans, ys: Spans) -> Pieces:
     """Cut every rectangle of the lattice `xs` by `ys`."""
     owner, row = expand(*xs.met_by(segments.x0, segments.x1))
     in_rows = segments.take(owner).between_x(xs.low[row], xs.high[row])
-    cut_rectangle, cut_x, cut_y, cut_share = _trapezoids(in_rows, row, xs, ys)
+    cut_rectangle, cut_x, cut_y, cut_share = _split(in_rows, row, xs, ys)
 
     count = len(ys.low)
     cuts = np.bincount(cut_rectangle, minlength=len(xs.low) * count)
@@ -84,15 +87,37 @@ def cut(segments: Segments, xs: Spans, ys: Spans) -> Pieces:
     return Pieces(rectangle, share, *_cover(in_rows, row, ys, starts, x, y))
 
 
-def _trapezoids(
-    in_rows: Segments, row: np.ndarray, xs: Spans, ys: Spans
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The rectangle, centre and share of each piece of the rectangles that outlines pass through."""
+def _split(in_rows: Segments, row: np.ndarray, xs: Spans, ys: Spans) -> list[np.ndarray]:
+    """The rectangle, x, y and share of each piece of the rectangles that outlines pass through."""
     count = len(ys.low)
     owner, column = expand(*ys.met_by(np.minimum(in_rows.y0, in_rows.y1), np.maximum(in_rows.y0, in_rows.y1)))
     parts, rectangle = in_rows.take(owner), row[owner] * count + column
-    left, right = parts.x_range_between_y(ys.low[column], ys.high[column])
+    crowded = np.bincount(rectangle) > MOST_SIDES
+    clear = ~crowded[rectangle]
+    found = (
+        _trapezoids(parts.take(clear), rectangle[clear], xs, ys),
+        _samples(np.flatnonzero(crowded), xs, ys),
+    )
+    pieces = [np.concatenate(pair) for pair in zip(*found, strict=True)]
+    order = np.argsort(pieces[0], kind="stable")
+    return [part[order] for part in pieces]
 
+
+def _samples(rectangles: np.ndarray, xs: Spans, ys: Spans) -> tuple[np.ndarray, ...]:
+    """Points of a skew lattice, so that no two in a rectangle share an x or a y."""
+    rectangle, n = rectangles.repeat(SAMPLES), np.tile(np.arange(SAMPLES), len(rectangles))
+    x, y = (
+        spans.low[span] + (place + 0.5) / SAMPLES * (spans.high - spans.low)[span]
+        for spans, span, place in zip(
+            (xs, ys), np.divmod(rectangle, len(ys.low)), (n, (7 * n + 3) % SAMPLES), strict=True
+        )
+    )
+    return rectangle, x, y, np.full(len(n), 1 / SAMPLES)
+
+
+def _trapezoids(parts: Segments, rectangle: np.ndarray, xs: Spans, ys: Spans) -> tuple[np.ndarray, ...]:
+    count = len(ys.low)
+    left, right = parts.x_range_between_y(ys.low[rectangle % count], ys.high[rectangle % count])
     cut_ones = np.unique(rectangle)
     sides = xs.low[cut_ones // count], xs.high[cut_ones // count]
     stop_of, stops, stop_index = sorted_stops(

@@ -133,7 +133,7 @@ def _interpolate(
 def _outside_conductors(
     terms: np.ndarray, scene: Scene, grid: Grid, at: np.ndarray, inside: np.ndarray
 ) -> np.ndarray:
-    """The terms of one E component, changed where a conductor's surface cuts the edge that holds the probe."""
+    """The terms of one E component, changed where a conductor's surface cuts the probe's own edge."""
     flat, axis = terms.ravel(), int(terms["component"][0, 0])
     index = np.column_stack([flat[name] for name in "ijk"])
     index[:, axis] = cell_of(grid, axis, at.ravel())

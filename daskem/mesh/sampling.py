@@ -44,6 +44,11 @@ def bracket(
     place = np.interp(at, positions, np.arange(len(positions))).clip(lowest, np.maximum(highest, lowest))
     place = np.where(np.abs(place - place.round()) < 1e-9, place.round(), place)
     below = place.astype(int)
+    if surface is not None and not half:
+        # Between terrain and the first node clear of it, the field is carried on in a straight line.
+        short = (at >= surface) & (at < positions[lowest] - 1e-6 * line.sizes.min()) & (lowest < highest)
+        weight = (at - positions[lowest]) / line.sizes.take(lowest, mode="clip")
+        return below, np.ceil(place).astype(int) + short, np.where(short, weight, place - below)
     return below, np.ceil(place).astype(int), place - below
 
 

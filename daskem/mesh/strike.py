@@ -9,6 +9,7 @@ from daskem.analytic.legs import Leg, Point
 from daskem.analytic.stroke import channel_legs
 from daskem.errors import ScenarioError
 from daskem.mesh.deposit import cell_crossings, edge_densities
+from daskem.mesh.footing import footing
 from daskem.mesh.grid import Grid
 from daskem.mesh.sources import SOURCE, Sources
 from daskem.mesh.top_layer import LayerCurrents
@@ -32,7 +33,8 @@ def strike_sources(scenario: Scenario, scene: "Scene", grid: Grid, foot: Point |
     x, y = channel.at
     base = foot or (x, y, float(scene.ground_height(np.array([x]), np.array([y]))[0]))
     legs = channel_legs(channel, base)
-    sources = _join([*(_below_lid(leg, grid) for leg in legs), *_in_top_layer(legs[-1], grid)])
+    below_lid = [*(_below_lid(leg, grid) for leg in legs), *footing(legs[0], scene, grid)]
+    sources = _join([*below_lid, *_in_top_layer(legs[-1], grid)])
     _check_clear_of_walls(sources.entries, grid, base)
     return sources
 

@@ -62,6 +62,10 @@ class Override(Part):
     min_height: Length | None = Field(None, description="Height of the underside in m.")
     material: Name | None = Field(None, description="A name from [materials].")
 
+    def check_material(self, scenario: "Scenario") -> Problems:
+        if self.material:
+            yield from MadeOf.model_construct(material=self.material).check_material(scenario)
+
 
 class FootprintFile(MadeOf):
     """Buildings from GeoJSON, GeoPackage or Shapefile."""

@@ -47,6 +47,11 @@ class Refinement(Part):
             if span and span[0] >= span[1]:
                 yield axis, f"{span[0]:g} m is not below {span[1]:g} m. Give [from, to] in rising order."
 
+    def check_place(self, scenario: "Scenario") -> Problems:
+        for axis, span in zip("xy", (self.x, self.y), strict=True):
+            if span and (problem := scenario.domain.outside(axis, min(max(0, span[0]), span[1]))):
+                yield axis, problem
+
 
 class Domain(Part):
     """The region of interest, centred on (0, 0) above z = 0. Soil and absorbing layers lie outside it."""

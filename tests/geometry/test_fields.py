@@ -5,7 +5,7 @@ import pytest
 from distributed import Client
 
 import daskem
-from daskem.analytic import Soil, exact_fields, sommerfeld
+from daskem.analytic import Leg, Soil, exact_fields, sommerfeld
 from daskem.constants import C0
 from daskem.mesh.grid import FIELDS
 from daskem.solver.model import build_model
@@ -32,6 +32,10 @@ def fields(whole, times=None):
 
 def times_of(whole):
     return np.linspace(0, whole.duration, 40)
+
+
+def legs(whole):
+    return [Leg((-70, 0, 0), (-70, 0, 3000), whole.channel.current, 1.5e8, decay=2000)]
 
 
 def errors(found, wanted):
@@ -112,7 +116,7 @@ def test_a_plateau_between_nodes_is_flat_ground(tmp_path, level):
     )
     points = [(50, 0, 0), (-20, -110, 3), (60, -60, 40)]
     whole = strike(points, {"size": [400, 400, 150]}, ground={"terrain": plateau}, duration=3e-6)
-    assert (errors(fields(whole), exact_fields(whole.channel, points, times_of(whole))) < 0.02).all()
+    assert (errors(fields(whole), exact_fields(legs(whole), points, times_of(whole))) < 0.02).all()
 
 
 @pytest.mark.parametrize("model", ["alipio_visacro", "longmire_smith"])
@@ -123,7 +127,7 @@ def test_dispersive_soil_matches_the_sommerfeld_integral(model):
     )
     table = build_model(whole).scene.materials
     soil = Soil(5e-4, table.eps_r[1], poles=tuple(zip(table.delta_eps[1], table.pole_times, strict=True)))
-    exact, plain = (sommerfeld(whole.channel, points, times_of(whole), each) for each in (soil, Soil(5e-4)))
+    exact, plain = (sommerfeld(legs(whole), points, times_of(whole), each) for each in (soil, Soil(5e-4)))
     found, peak = fields(whole), np.abs(exact.Ex).max()
     assert np.abs(found[0] - exact.Ex).max() < 0.05 * peak
     assert np.abs(plain.Ex - exact.Ex).max() > 0.2 * peak

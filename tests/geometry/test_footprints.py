@@ -314,3 +314,8 @@ def test_helsinki_agrees_with_a_point_in_polygon_test():
     conducts = np.isinf(dense(scene, grid).sigma[:, :, 2, :-1])
     assert filled[~moved].sum() > 50_000 and moved.mean() < 0.02
     assert np.array_equal(conducts[~moved], filled[~moved])
+
+
+def test_an_overrides_material_must_exist(city):
+    with pytest.raises(ScenarioError, match=r'overrides.Hall.material: .*Did you mean "steel"'):
+        city(feature({"name": "Hall"}), overrides={"Hall": {"material": "steal"}})

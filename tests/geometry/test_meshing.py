@@ -90,6 +90,8 @@ def test_grading_is_gentle_and_never_makes_needlessly_small_cells(seed):
 def test_an_absurd_refinement_is_refused():
     with pytest.raises(ScenarioError, match="limit of 100,000"):
         mesh({"refine": [{"x": [-50, 50], "cell": 1e-6}]})
+    with pytest.raises(ScenarioError, match=r"refine\[0\].y: y = 60 m is outside"):
+        mesh({"refine": [{"y": [60, 80], "cell": 1}]})
 
 
 def test_a_distant_strike_gets_an_empty_margin():

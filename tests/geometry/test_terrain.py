@@ -52,7 +52,7 @@ def with_gap(value, dtype):
 
 
 def rock(sigma):
-    """Too poor a conductor to close cut faces, which would add to the permittivity of the edges round them."""
+    """Too poor a conductor to close cut faces, which would add permittivity to the edges round them."""
     return {"rock": {"sigma": sigma}}
 
 

@@ -239,3 +239,15 @@ def test_impossible_buildings_are_refused_together():
         ScenarioError, match=r"(?s)buildings\[0\].* no area.*'spire' \(90 m\).*Raise domain.size"
     ):
         mesh(buildings=[line, box(height=90, name="spire")])
+
+
+def test_an_outline_far_finer_than_the_cells_keeps_its_area():
+    angles = np.linspace(0, 2 * np.pi, 2000, endpoint=False)
+    ring = 33 * np.c_[np.cos(angles), np.sin(angles)] + [2, 1]
+    scene, grid = mesh(buildings=[{"footprint": ring.tolist(), "height": 30, "material": "glass"}])
+    assert area_at_ez(grid, dense(scene, grid), 1, 3) == pytest.approx(np.pi * 33**2, rel=0.005)
+
+
+def test_ground_of_air_is_free_space():
+    media = dense(*mesh(ground={"material": "air"}))
+    assert (media.eps_r == 1).all() and not media.sigma.any()
