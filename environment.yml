@@ -11,7 +11,6 @@ dependencies:
   - numba>=0.61
   - numcodecs>=0.14
   - numpy>=2.1
-  - pint>=0.24
   - psutil>=6
   - pyarrow>=17
   - pydantic>=2.9

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from daskem.options import RunOptions
+from daskem.progress import printing_log
 from daskem.running.launch import resume_run, start_run
 from daskem.scenario import Scenario
 from daskem.storage import Location
@@ -21,7 +23,8 @@ def run(scenario: Scenario, url: str | os.PathLike[str], **options: Any) -> "Dat
     """
     chosen = RunOptions(**options)
     location = Location(url, chosen.storage_options)
-    start_run(scenario, location, chosen)
+    with printing_log() if chosen.progress else nullcontext():
+        start_run(scenario, location, chosen)
     return _open(location)
 
 
@@ -38,7 +41,8 @@ def resume(
     """
     chosen = RunOptions(**options)
     location = Location(url, chosen.storage_options)
-    resume_run(location, scenario, duration, chosen)
+    with printing_log() if chosen.progress else nullcontext():
+        resume_run(location, scenario, duration, chosen)
     return _open(location)
 
 
@@ -54,7 +58,8 @@ def sweep(
 
     chosen = RunOptions(**options)
     location = Location(url, chosen.storage_options)
-    run_sweep(scenario, vary, location, chosen)
+    with printing_log() if chosen.progress else nullcontext():
+        run_sweep(scenario, vary, location, chosen)
     return _open(location)
 
 

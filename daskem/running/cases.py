@@ -3,7 +3,7 @@
 import json
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from itertools import product
@@ -32,6 +32,10 @@ MOST_CASES = 10_000
 def run_sweep(
     scenario: Scenario, vary: Mapping[str, Sequence[Any]], location: Location, options: RunOptions
 ) -> None:
+    if lone := [
+        key for key, choices in vary.items() if isinstance(choices, str) or not isinstance(choices, Iterable)
+    ]:
+        raise DaskemError(f"{lone[0]}: give a list of values to sweep over.")
     values = {
         key: to_jsonable_python(list(choices), fallback=lambda v: v.tolist()) for key, choices in vary.items()
     }

@@ -17,6 +17,7 @@ from daskem.running.resources import Resources
 from daskem.running.result_store import ResultStore
 from daskem.running.shielding import reference_model, write_shielding
 from daskem.scenario import Scenario
+from daskem.solver.cautions import cautions
 from daskem.solver.model import Model, build_model
 from daskem.storage import Location
 
@@ -27,6 +28,8 @@ def start_run(scenario: Scenario, location: Location, options: RunOptions) -> No
     store = ResultStore(location)
     store.check_replaceable(options.overwrite)
     model = build_model(scenario)
+    for warning in cautions(model):
+        log.warning("%s", warning)
     with open_pool(options, partial(check_fits, model, location, options)) as pool, store.lease:
         store.check_replaceable(options.overwrite)
         with Interrupts() as interrupts:

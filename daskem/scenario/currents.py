@@ -2,15 +2,18 @@
 
 import math
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from bisect import bisect
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, ValidationInfo, model_validator
 
-from daskem.scenario.base import Part, Problems
-from daskem.scenario.records import inline_record
-from daskem.scenario.units import Amperes, Number, PositiveTime, Rate, Steepness, show
+from daskem.scenario.base import Part, Problems, locate
+from daskem.scenario.records import find_baseline, read_record
+from daskem.scenario.units import Amperes, Number, PositiveTime, Rate, Steepness, show, to_si
 from daskem.scenario.waveshape import WaveShape, measure
 
 if TYPE_CHECKING:
@@ -191,19 +194,58 @@ class Record(Waveform):
     time_unit: str | None = Field(None, description='Such as "us". Needed unless the header gives it.')
     current_unit: str | None = Field(None, description='Such as "kA". Needed unless the header gives it.')
     column: int | None = Field(None, ge=2, description="The current's column, from 1, if there are several.")
+    offset: Amperes | None = Field(
+        None, description="The instrument's zero in A; the level before the front if left out."
+    )
+    start: Annotated[float, BeforeValidator(partial(to_si, unit="s"))] | None = Field(
+        None,
+        description="The record's time in s that becomes t = 0; 0 if left out, or an earlier front's foot.",
+    )
     times: tuple[float, ...] = Field((), repr=False, description="Rising times in s, in place of a file.")
     values: tuple[float, ...] = Field((), repr=False, description="The current in A at each of the times.")
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _read(cls, keys: Any, info: ValidationInfo) -> Any:
-        return inline_record(keys, info) if isinstance(keys, dict) else keys
+    def _read(cls, keys: Any, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
+        """Keep the samples and not the file's name, so that a stored run needs no file."""
+        record = handler(keys)
+        if (info.context or {}).get("draft") or (record.file is None and len(record.times) > 1):
+            return record
+        if record.file is None or record.times:
+            raise ValueError("give either file, or two or more times with their values.")
+        path = Path(locate(record.file, info))
+        try:
+            times, values = read_record(path, record.time_unit, record.current_unit, record.column)
+            offset, start = find_baseline(times, values, record.offset)
+        except ValueError as error:
+            raise ValueError(f'"{path.name}": {error}') from None
+        samples = {"times": tuple(times.tolist()), "values": tuple(values.tolist())}
+        baseline = {"offset": offset, "start": start if record.start is None else record.start}
+        vars(record).update(
+            dict.fromkeys(["file", "time_unit", "current_unit", "column"]) | samples | baseline
+        )
+        return record
+
+    @property
+    def end(self) -> float:
+        """The run's time in s of the last sample, whose value holds from then on."""
+        return self.times[-1] - (self.start or 0)
 
     def _at(self, t: np.ndarray) -> np.ndarray:
-        return np.interp(t, self.times, self.values, left=0.0)
+        # Only the samples that matter are converted: workers ask for a long record a little at a time.
+        t, zero = t + (self.start or 0), self.offset or 0.0
+        first, last = bisect(self.times, t.min(initial=np.inf)), bisect(self.times, t.max(initial=-np.inf))
+        near = slice(max(min(first, last) - 1, 0), last + 1)
+        return np.interp(t, self.times[near], self.values[near], left=zero) - zero
 
     def _knots(self) -> np.ndarray:
-        return np.array(self.times)
+        return np.array(self.times) - (self.start or 0)
+
+    def check_samples(self, scenario: "Scenario") -> Problems:
+        if len(self.times) != len(self.values):
+            yield "values", f"there are {len(self.values)} for {len(self.times)} times. Give one for each."
+        if (np.diff(self.times) <= 0).any():
+            yield "times", "they do not rise. Sort them and drop repeats."
 
 
 class Sum(Waveform):

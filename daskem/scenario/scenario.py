@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from daskem.errors import ScenarioError
+from daskem.presenting import as_html
 from daskem.scenario.base import Name, Part, Problems, run_checks
 from daskem.scenario.buildings import Building
 from daskem.scenario.channel import Channel
@@ -19,6 +20,7 @@ from daskem.scenario.ground import Ground
 from daskem.scenario.keys import differences, find
 from daskem.scenario.materials import BUILT_IN, Material
 from daskem.scenario.outputs import MOST_PROBES, PeakMap, Probe, ProbeLine, Snapshot
+from daskem.scenario.overview import overview
 from daskem.scenario.units import PositiveTime
 from daskem.scenario.wires import Wires
 
@@ -110,6 +112,10 @@ class Scenario(Part):
     def material(self, name: str) -> Material:
         """A material by name. The built-in "pec" has infinite sigma."""
         return BUILT_IN.get(name) or self.materials[name]
+
+    def _repr_html_(self) -> str:
+        buildings = [("Buildings", f"{len(self.buildings):,} entries")] if self.buildings else []
+        return as_html("Scenario", overview(self) + buildings)
 
     def _mistakes(self, *, draft: bool) -> list[str]:
         return run_checks(self, draft=draft)

@@ -1,0 +1,4 @@
+from daskem.cli import daskem
+
+if __name__ == "__main__":
+    daskem()

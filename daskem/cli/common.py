@@ -1,0 +1,88 @@
+"""What the commands and the workflows share: the run options, and errors without a traceback."""
+
+import functools
+import inspect
+import json
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+from daskem.errors import DaskemError
+from daskem.options import RunOptions
+from daskem.progress import printing_log
+
+StorageOption = Annotated[
+    list[str] | None,
+    Option("--storage-option", metavar="KEY=VALUE", help="An fsspec option for the store. Repeatable."),
+]
+_RUN_OPTIONS = {
+    "workers": (int | None, "Start this many worker processes on this machine."),
+    "threads": (int | None, "Threads in each worker."),
+    "scheduler": (str | None, "A Dask scheduler's address, or its scheduler file."),
+    "blocks": (int | None, "Cut the grid into this many blocks."),
+    "steps_per_exchange": (int | None, "Steps between two exchanges of halos."),
+    "device": (str, "cpu or cuda."),
+    "mode": (str | None, "Keep the state in memory, or have it streamed through the store."),
+    "memory_limit": (str | None, "Memory for each local worker, such as 4GB."),
+    "checkpoint_every": (str, "Wall time between checkpoints."),
+}
+_OVERWRITE = Annotated[bool, Option("--overwrite", help="Replace a run that is already there.")]
+
+
+def new_app(**settings: Any) -> typer.Typer:
+    return typer.Typer(
+        add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False, **settings
+    )
+
+
+def storage_options(pairs: list[str] | None) -> dict[str, Any]:
+    """Values are JSON where they can be, and text otherwise."""
+    options = {}
+    for key, equals, value in (pair.partition("=") for pair in pairs or ()):
+        if not equals:
+            raise DaskemError("Give each --storage-option as KEY=VALUE.")
+        try:
+            options[key] = json.loads(value)
+        except ValueError:
+            options[key] = value
+    return options
+
+
+def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the run options in place of its parameter ``options: RunOptions``."""
+    annotations = {name: Annotated[kind, Option(help=text)] for name, (kind, text) in _RUN_OPTIONS.items()}
+    added = [
+        inspect.Parameter(
+            name, inspect.Parameter.KEYWORD_ONLY, default=getattr(RunOptions, name), annotation=annotation
+        )
+        for name, annotation in (
+            annotations | {"overwrite": _OVERWRITE, "storage_options": StorageOption}
+        ).items()
+    ]
+
+    @functools.wraps(command)
+    def with_options(**given: Any) -> None:
+        given["storage_options"] = storage_options(given["storage_options"])
+        options = RunOptions(**{parameter.name: given.pop(parameter.name) for parameter in added})
+        command(**given, options=options)
+
+    own = [
+        parameter
+        for parameter in inspect.signature(command).parameters.values()
+        if parameter.name != "options"
+    ]
+    with_options.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
+    return with_options
+
+
+def main(app: typer.Typer) -> None:
+    """Run a command line. Its exit status is 0 only if the command finished."""
+    with printing_log():
+        try:
+            app()
+        except DaskemError as error:
+            sys.exit(str(error))

@@ -1,0 +1,50 @@
+"""The commands that start a scenario, and that look at a run."""
+
+import json
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import daskem
+from daskem.cli.common import StorageOption, storage_options
+from daskem.cli.running import Store
+from daskem.errors import DaskemError
+from daskem.presenting import as_text
+
+
+def init(file: Annotated[Path, Argument(help="The file to write.")] = Path("scenario.toml")) -> None:
+    """Write a commented scenario that runs as it is."""
+    try:
+        with file.open("xb") as new:
+            new.write(files("daskem.cli").joinpath("starter.toml").read_bytes())
+    except OSError as error:
+        raise DaskemError(f"Cannot write {file}: {error.strerror}. Give another name.") from None
+    print(f"Wrote {file}. Next: daskem plan {file}")
+
+
+def info(url: Store, storage_option: StorageOption = None) -> None:
+    """Show a run's state."""
+    from daskem.running.status import status_rows
+    from daskem.storage import Location
+
+    print(as_text(status_rows(Location(url, storage_options(storage_option)))))
+
+
+def export(
+    url: Store,
+    target: Annotated[
+        str, Argument(help="A .nc or .h5 file for the whole run; .parquet or .csv for a table.")
+    ],
+    table: Annotated[str, Option(help="The table: probes, voltages or currents.")] = "probes",
+    storage_option: StorageOption = None,
+) -> None:
+    """Write a run as NetCDF, or its waveforms as Parquet or CSV."""
+    options = storage_options(storage_option)
+    daskem.export_results(daskem.open_results(url, options), target, table=table, storage_options=options)
+
+
+def schema() -> None:
+    """Print the scenario's JSON Schema, for editors."""
+    print(json.dumps(daskem.Scenario.model_json_schema(), indent=1, ensure_ascii=False))

@@ -1,0 +1,47 @@
+"""A scenario in a few lines."""
+
+from typing import TYPE_CHECKING
+
+from daskem.presenting import Rows
+from daskem.scenario.currents import Record
+from daskem.scenario.units import show
+
+if TYPE_CHECKING:
+    from daskem.scenario.scenario import Scenario
+
+MOST_NAMES = 6
+
+
+def overview(scenario: "Scenario") -> Rows:
+    domain, ground = scenario.domain, scenario.ground
+    size, cell = (" × ".join(f"{length:g}" for length in lengths) for lengths in (domain.size, domain.cell))
+    features = [f"{len(parts)} {name}" for name in ("layers", "regions") if (parts := getattr(ground, name))]
+    rows = [
+        ("Duration", show(scenario.duration, "s")),
+        ("Domain", f"{size} m in cells of {cell} m, with the {domain.boundary} boundary"),
+        ("Ground", ", ".join([ground.material, *features, *["terrain"] * bool(ground.terrain)])),
+    ]
+    if channel := scenario.channel:
+        current, shape = channel.current, channel.current.shape
+        target = f'"{channel.strikes}"' if channel.strikes else "({:g}, {:g}) m".format(*channel.at)
+        figures = (
+            f"{current.kind}: peak {show(shape.peak, 'A')} at {show(shape.peak_time, 's', 3)}, "
+            f"front time {show(shape.front_time, 's', 3)}, steepest {shape.steepness / 1e9:.3g} kA/µs"
+        )
+        if isinstance(current, Record):
+            figures += (
+                f"; less an offset of {show(current.offset or 0, 'A')}, from {show(current.start or 0, 's')}"
+            )
+        rows += [
+            (
+                "Channel",
+                f"{channel.model} on {target}, {show(channel.height, 'm')} high, {channel.speed:g} m/s",
+            ),
+            ("Current", figures),
+        ]
+    for key in ("wires", "probes", "probe_lines", "voltages", "currents", "snapshots", "peaks"):
+        if parts := getattr(scenario, key):
+            names = ", ".join(part.name for part in parts[:MOST_NAMES] if part.name)
+            more = f" and {len(parts) - MOST_NAMES:,} more" * (len(parts) > MOST_NAMES)
+            rows.append((key.replace("_", " ").capitalize(), names + more if names else f"{len(parts):,}"))
+    return rows

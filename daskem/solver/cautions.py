@@ -1,0 +1,106 @@
+"""What a model will get wrong, said before it runs."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from daskem.constants import C0
+from daskem.maps.footprints import some
+from daskem.mesh.sampling import cell_of
+from daskem.scenario import Record
+from daskem.scenario.units import show
+from daskem.solver.model import Model
+
+CELLS_ON_THE_FRONT = 10
+CELLS_FROM_THE_CHANNEL = 5
+
+_CUT_CHANNEL = (
+    "The channel above the domain is missing, and no absorbing wall can supply its field: once the front "
+    "passes the lid, E near the ground comes out wrong by tens of per cent."
+)
+BOUNDARY_FAULTS = {
+    "mur1": "First-order Mur walls reflect waves that meet them obliquely, and distort static fields. "
+    + _CUT_CHANNEL,
+    "mur2": f"With charge left in the box, second-order Mur walls let H drift without end. {_CUT_CHANNEL}",
+    "pec": "Conducting walls reflect everything and short the channel at the lid. Results hold only until "
+    "the first reflection arrives.",
+}
+
+
+def cautions(model: Model) -> list[str]:
+    checks = _boundary, _outputs, _front, _near_probes, _small_buildings, _skin_depths
+    return [caution for check in checks for caution in check(model)]
+
+
+def _boundary(model: Model) -> Iterator[str]:
+    if fault := BOUNDARY_FAULTS.get(model.grid.boundary):
+        yield f'domain.boundary: {fault} The default, "open", has none of these faults.'
+
+
+def _outputs(model: Model) -> Iterator[str]:
+    if not (model.readings or model.snapshots or model.peaks):
+        yield "Nothing is recorded. Add probes, snapshots or peaks."
+    for wanted in model.scenario.peaks:
+        if wanted.shielding and not len(model.scene.buildings.name):
+            yield f'peaks "{wanted.name}": there are no buildings, so the shielding is 0 dB.'
+
+
+def _front(model: Model) -> Iterator[str]:
+    if not (channel := model.scenario.channel):
+        return
+    shape, cell = channel.current.shape, max(model.scenario.domain.cell)
+    if (length := shape.front_time * channel.speed) < CELLS_ON_THE_FRONT * cell:
+        yield (
+            f"domain.cell: the current's front ({show(shape.front_time, 's', 3)}) is {length:.3g} m long "
+            f"on the channel, too short for {cell:g} m cells, which will smear it and ring. "
+            f"Use cells of {length / CELLS_ON_THE_FRONT:.2g} m or less."
+        )
+    if isinstance(record := channel.current, Record) and record.end < model.scenario.duration:
+        yield f"channel.current: the record ends at {show(record.end, 's')}, and its last value then holds."
+
+
+def _near_probes(model: Model) -> Iterator[str]:
+    if not (channel := model.scenario.channel) or channel.strikes:
+        return
+    sizes = [
+        model.grid.axes[axis].sizes[cell_of(model.grid, axis, np.array(at))]
+        for axis, at in enumerate(channel.at)
+    ]
+    reach = CELLS_FROM_THE_CHANNEL * max(sizes)
+    if near := [
+        f'"{probe.name}"' for probe in model.scenario.all_probes if math.dist(probe.at, channel.at) < reach
+    ]:
+        yield f"probes {some(near)}: within {reach:g} m of the channel, cells are too coarse for its field."
+
+
+def _small_buildings(model: Model) -> Iterator[str]:
+    if count := int(model.scene.too_small(model.grid).sum()):
+        yield f"buildings: {count:,} are too small for a cell, so only roughly meshed. Use smaller cells."
+
+
+def _skin_depths(model: Model) -> Iterator[str]:
+    """At the front's frequency, for materials that lie in the air's cells: flat soil has thinner ones."""
+    channel, scene = model.scenario.channel, model.scene
+    if not channel or not 0 < (front := channel.current.shape.front_time) < math.inf:
+        return
+    frequency, cell = 1 / (4 * front), max(model.scenario.domain.cell)
+    places = {
+        "the buildings": scene.buildings.material,
+        "the terrain": scene.strata.material[: int(scene.relief > 0)],
+    }
+    for place, used in places.items():
+        depths = [_skin_depth(model, material, frequency) for material in np.unique(used)]
+        if (depth := min(depths, default=math.inf)) < cell:
+            yield (
+                f"domain.cell: the skin depth in {place} is {depth:.2g} m at the front's "
+                f"{show(frequency, 'Hz', 2)}, under a cell ({cell:g} m), so fields inside are not resolved."
+            )
+
+
+def _skin_depth(model: Model, material: int, frequency: float) -> float:
+    materials, omega = model.scene.materials, 2 * math.pi * frequency
+    if np.isinf(materials.sigma[material]):
+        return math.inf
+    index = np.sqrt(materials.mu_r[material] * materials.permittivity(material, np.array(1j * omega)))
+    return C0 / (omega * abs(index.imag)) if index.imag else math.inf
