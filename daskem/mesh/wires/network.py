@@ -26,6 +26,8 @@ THICKEST = 0.5
 """The greatest radius, in cells."""
 REACH = 0.25
 """How far from a wire's surface a point still counts as on it, in cells."""
+FLATTEST = 0.6
+"""The least distance between wires, as a share of the cells' greatest width across them."""
 MOST_REPORTED = 20
 
 
@@ -82,10 +84,8 @@ class Network:
         strand = stairs.segments.strand[found]
         if np.ptp(strand):
             labels = " and ".join(dict.fromkeys(map(self.label, strand)))
-            remedy = "Move it along one of them" + ", or name that one with wire" * (
-                np.ptp(self.owners[strand]) > 0
-            )
-            raise DaskemError(f"{shown(point)} is on a junction of {labels}. {remedy}.")
+            or_else = ", or name that one with wire" if np.ptp(self.owners[strand]) else ""
+            raise DaskemError(f"{shown(point)} is on a junction of {labels}. Move it along one wire{or_else}.")
         edges = stairs.edges_of(found)
         if not len(edges):
             edges = np.flatnonzero(self.edge_strands == strand[0])
@@ -107,8 +107,7 @@ class Network:
         pair = np.nonzero(touch)[0]
         joined = with_corners(segments, np.r_[one[pair], other[pair]], np.r_[corners, corners])
 
-        gaps = in_cells(self.grid, own.reshape(-1, 3)) - in_cells(self.grid, facing.reshape(-1, 3))
-        gaps = np.linalg.norm(gaps, axis=1).reshape(-1, 5)
+        gaps = self._cells_apart(own, facing, (segments.heads - segments.tails)[np.stack([one, other])])
         low, high = self.members[strands]
         couples = np.minimum(low, high) * len(self.strands) + np.maximum(low, high)
         strangers = (low != high) & ~np.isin(couples, couples[pair])
@@ -123,6 +122,18 @@ class Network:
                 "Join them, move them at least a cell apart, or use smaller cells there."
             )
         return joined, problems
+
+    def _cells_apart(self, own: np.ndarray, facing: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        """Between points of two segments. A flat cell counts as nearly as tall as it is wide across them."""
+        here, there = (
+            in_cells(self.grid, points.reshape(-1, 3)).reshape(own.shape) for points in (own, facing)
+        )
+        is_along = (np.abs(spans) > 0.9 * np.linalg.norm(spans, axis=-1, keepdims=True)).any(axis=0)
+        widths = widths_at(self.grid, here[:, -1].round().astype(int))
+        widest = FLATTEST * np.where(is_along, 0, widths).max(axis=1, initial=0)[:, None]
+        return np.minimum(
+            np.linalg.norm(here - there, axis=-1), np.linalg.norm(own - facing, axis=-1) / widest
+        )
 
     def _once_each(self, strands: np.ndarray, is_faulty: np.ndarray) -> np.ndarray:
         """The first faulty item of each wire, given the items' strands."""

@@ -21,6 +21,8 @@ from daskem.mesh.wires.routing import STEPS, edge_keys, node_keys, positions
 from daskem.mesh.wires.straight import Straight, WireEdges, straight_wires
 
 LEAST_EXCESS = -0.8
+SHARING = 0.85
+"""How fully two wires each weaken an edge between them. Fitted to their mutual impedance."""
 
 # Factors for one component of E and the H of the same index. Infinite `sigma` makes a perfect conductor, and
 # zero opens the edge for a lumped part.
@@ -66,12 +68,22 @@ class Sleeves:
         return wired
 
 
-def build_sleeves(wires: WireEdges, scene: Scene, grid: Grid) -> Sleeves:
-    """Wires that share an edge count once, as the thickest."""
-    keys = edge_keys(grid, wires.node, wires.axis)
-    order = np.lexsort((-wires.radius, keys))
-    wires = WireEdges(*(field[order[changes(keys[order])]] for field in wires))
-    cells, straight = _Neighbourhood(wires, grid), straight_wires(wires, grid)
+def build_sleeves(wires: WireEdges, is_meshed: np.ndarray, scene: Scene, grid: Grid) -> Sleeves:
+    """Edges of fine meshes stay open for their inductance, and their sleeves act only on conduction."""
+    cells = _Neighbourhood(wires, grid)
+    edits = _edits(wires, cells, scene)
+    if is_meshed.any():
+        edits["eps"] = edits["mu"] = edits["sigma"][cells.find(wires.node, wires.axis)[is_meshed]] = 1
+    if is_meshed.any() and not is_meshed.all():
+        edits[["eps", "mu"]] = _edits(wires.take(~is_meshed), cells, scene)[["eps", "mu"]]
+    kept = (edits["eps"] != 1) | (edits["sigma"] != 1) | (edits["mu"] != 1)
+    kept &= ((cells.node >= 0) & (cells.node <= grid.shape)).all(axis=1)
+    return _by_column(cells.node[kept, :2], edits[kept])
+
+
+def _edits(wires: WireEdges, cells: "_Neighbourhood", scene: Scene) -> np.ndarray:
+    """`EDIT` records for all of a neighbourhood."""
+    grid, straight = cells.grid, straight_wires(wires, cells.grid)
     electric, conductive = _leaving_edges(wires, cells, straight, scene)
     magnetic, on_ring = _faces(wires, cells, straight)
 
@@ -91,9 +103,7 @@ def build_sleeves(wires: WireEdges, scene: Scene, grid: Grid) -> Sleeves:
     edits["eps"] = np.maximum(quickened, np.minimum(needed, 1)) / (1 + electric)
     edits["sigma"] = quickened / (1 + conductive)
     edits["sigma"][on_wire] = np.where(wires.has_part, 0, np.inf)
-    kept = (edits["eps"] != 1) | (edits["sigma"] != 1) | (edits["mu"] != 1)
-    kept &= ((cells.node >= 0) & (cells.node <= grid.shape)).all(axis=1)
-    return _by_column(cells.node[kept, :2], edits[kept])
+    return edits
 
 
 class _Neighbourhood:
@@ -121,10 +131,18 @@ class _Neighbourhood:
         return np.array([self.find(self.node + move, axes) for move, axes in sides])
 
 
+def _in_series(places: np.ndarray, excess: np.ndarray, if_alone: np.ndarray) -> np.ndarray:
+    """The excess of edges or faces. One that lies between two wires is weakened by both in turn."""
+    _, place, counts = np.unique(places, return_inverse=True, return_counts=True)
+    return np.where(
+        counts[place] > 1, np.expm1(SHARING * np.bincount(place, np.log1p(excess)))[place], if_alone
+    )
+
+
 def _faces(wires: WireEdges, cells: _Neighbourhood, straight: Straight) -> tuple[np.ndarray, np.ndarray]:
     """The excess of the faces round wires and of those in their rings, and which edges lie in a ring.
 
-    Wires on opposite sides of a face each add their share. Those that meet at its corner share one.
+    Wires that meet at a face's corner share one excess.
     """
     count, rows = len(cells.axis), np.arange(len(wires.axis))
     inner, boost, on_ring = np.full(count, -np.inf), np.zeros(count), np.zeros(count, bool)
@@ -132,8 +150,8 @@ def _faces(wires: WireEdges, cells: _Neighbourhood, straight: Straight) -> tuple
         radial, normal = (wires.axis + turn) % 3, (wires.axis - turn) % 3
         beside, twice = np.r_[wires.node, wires.node - STEPS[radial]], np.tile(rows, 2)
         faces = cells.find(beside, normal[twice])
-        sums = np.bincount(faces, straight.excess[rows, radial][twice])
-        inner[faces] = np.maximum(inner[faces], sums[faces])
+        own = straight.excess[rows, radial][twice]
+        np.maximum.at(inner, faces, _in_series(faces, own, own * straight.exposure[twice]))
 
         ring, each = np.r_[beside - STEPS[normal[twice]], beside + STEPS[normal[twice]]], np.tile(rows, 4)
         sums = np.bincount(cells.find(ring, normal[each]), straight.boost[rows, radial][each], count)
@@ -165,18 +183,19 @@ def _leaving_edges(
     node, axis, low = node[free], axis[free], low[free]
     own, is_thin = plain[node, axis], thinnest[node] > 0.01
 
+    leaving = cells.find(low, axis)
+    is_open = np.bincount(leaving)[leaving] == 1
+
     def surplus(wire_weights: np.ndarray | float, free_weights: np.ndarray | float) -> np.ndarray:
         length, area = grid.edge_sizes(low, axis)
-        offered = np.bincount(node, free_weights * area / length / own.clip(1e-3), len(nodes))
+        offered = np.bincount(node, is_open * free_weights * area / length / own.clip(1e-3), len(nodes))
         halves = wire_weights * grid.edge_sizes(wires.node, wires.axis)[0] * np.pi / straight.logs.clip(1e-3)
         return np.where(is_thin, (offered / np.bincount(end, np.tile(halves, 2)))[node], 1)
 
     in_soil = [_soil_share(scene, grid, *edges) + 1e-9 for edges in ((wires.node, wires.axis), (low, axis))]
     scales = np.minimum(surplus(1, 1), 1), surplus(*in_soil).clip(max=100)
-    electric, conductive = (
-        np.bincount(cells.find(low, axis), own * scale, len(cells.axis)).clip(LEAST_EXCESS)
-        for scale in scales
-    )
+    electric, conductive = np.zeros((2, len(cells.axis)))
+    electric[leaving], conductive[leaving] = (_in_series(leaving, own, own * scale) for scale in scales)
     return electric, conductive
 
 

@@ -6,13 +6,14 @@ overstate by 17% the voltage that it induces one cell above the ground. So the r
 strengthened until the sleeve has no dipole moment.
 """
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from daskem.mesh.grid import Grid
 from daskem.mesh.wires.pinning import INDUCTANCE_POWER
-from daskem.mesh.wires.routing import widths_at
+from daskem.mesh.wires.routing import STEPS, edge_keys, widths_at
 
 OWN_RADIUS = np.exp(-np.euler_gamma) / 4
 """a0 over the diagonal of the cells' cross-section."""
@@ -33,6 +34,9 @@ class WireEdges(NamedTuple):
     """The wire's true length over that of its staircase."""
     has_part: np.ndarray
 
+    def take(self, which: np.ndarray) -> "WireEdges":
+        return WireEdges(*(field[which] for field in self))
+
 
 class Straight(NamedTuple):
     logs: np.ndarray
@@ -41,6 +45,14 @@ class Straight(NamedTuple):
     """Of its radial edges, over (edge, axis). Along the wire it is the lesser of the other two."""
     boost: np.ndarray
     """The share that its ring's edges gain, over (edge, axis)."""
+    exposure: np.ndarray
+    """The share of its flux that would not meet a parallel wire one cell away."""
+
+
+def plain_logs(wires: WireEdges, grid: Grid) -> np.ndarray:
+    """ln(a0 / radius) for each edge."""
+    diagonals = np.linalg.norm(widths_at(grid, wires.node) * (1 - STEPS[wires.axis]), axis=1)
+    return np.log(OWN_RADIUS * diagonals / wires.radius)
 
 
 def straight_wires(wires: WireEdges, grid: Grid) -> Straight:
@@ -49,8 +61,7 @@ def straight_wires(wires: WireEdges, grid: Grid) -> Straight:
     widths = widths_at(grid, wires.node)[rows, across]
     aspects = widths[:, ::-1] / widths
     per_log = aspects / (2 * np.arctan(aspects))
-    logs = np.log(OWN_RADIUS * np.hypot(*widths.T) / wires.radius)
-    logs = (logs + np.pi / 2) * wires.fill**INDUCTANCE_POWER - np.pi / 2
+    logs = (plain_logs(wires, grid) + np.pi / 2) * wires.fill**INDUCTANCE_POWER - np.pi / 2
 
     lost = 1 - 1 / (1 + logs.clip(0)[:, None] * per_log)
     logs += RING_SHIFT * lost.mean(axis=1)
@@ -58,4 +69,9 @@ def straight_wires(wires: WireEdges, grid: Grid) -> Straight:
     excess, boost = np.zeros((2, len(logs), 3))
     excess[:] = (logs[:, None] * per_log).min(axis=1, keepdims=True)
     excess[rows, across], boost[rows, across] = logs[:, None] * per_log, lost / (RING_BASE - slopes * lost)
-    return Straight(logs, excess, boost)
+
+    keys, hidden = edge_keys(grid, wires.node, wires.axis), np.zeros(len(logs))
+    for turn, side in product(range(2), (-1, 1)):
+        beside = edge_keys(grid, wires.node + side * STEPS[across[:, turn]], wires.axis)
+        hidden += np.isin(beside, keys) * np.arctan(aspects[:, turn]) / np.pi
+    return Straight(logs, excess, boost, np.where(logs > 0, np.maximum(1 - hidden, 0.1), 1))

@@ -10,11 +10,13 @@ from daskem.analytic.legs import Point, Waveform
 from daskem.errors import DaskemError, ScenarioError
 from daskem.mesh.branches import BRANCH_PART, Branches
 from daskem.mesh.grid import Grid
+from daskem.mesh.ragged import changes
 from daskem.mesh.readings import Readings
 from daskem.mesh.scene import Scene, has_distant_strike
 from daskem.mesh.sources import SOURCE, Sources
 from daskem.mesh.waves import RunningMeans, Stacked
 from daskem.mesh.wires.layout import above_ground
+from daskem.mesh.wires.meshes import mesh_inductances
 from daskem.mesh.wires.meters import Meter, WireEdge, ammeter, readings_of, voltmeter
 from daskem.mesh.wires.network import Network, shown
 from daskem.mesh.wires.routing import edge_keys, nearest_nodes, positions, settled
@@ -56,9 +58,10 @@ def build_wiring(scenario: Scenario, scene: Scene, grid: Grid) -> Wiring:
     struck = builder.struck()
     if builder.problems:
         raise ScenarioError(builder.problems)
-    branches, injections = builder.branches(), builder.injections()
+    sleeves, inductors = builder.conductors()
+    branches, injections = builder.branches(inductors), builder.injections()
     waves = tuple(RunningMeans(wave, (0.0,), grid.dt) for wave in builder.waves)
-    return Wiring(builder.sleeves(), branches, readings, injections, waves, struck)
+    return Wiring(sleeves, branches, readings, injections, waves, struck)
 
 
 class _Builder:
@@ -180,7 +183,7 @@ class _Builder:
     def wave(self, waveform: Waveform) -> int:
         return self.waves.setdefault(waveform, len(self.waves))
 
-    def branches(self) -> Branches:
+    def branches(self, inductors: np.ndarray) -> Branches:
         points: list[tuple[float, float]] = []
         rows, spans = [], {}
         for index, part in self.parts.items():
@@ -194,7 +197,7 @@ class _Builder:
             circuit = part.resistance or 0, part.inductance or 0, 1 / (part.capacitance or np.inf)
             source = (sign, self.wave(part.voltage)) if part.voltage else (0, 0)
             rows.append((*node, axis, *circuit, *source, spans[curve] if curve else (0, 0)))
-        return Branches(np.array(rows, BRANCH_PART), np.array(points, float).reshape(-1, 2))
+        return Branches(np.r_[np.array(rows, BRANCH_PART), inductors], np.array(points, float).reshape(-1, 2))
 
     def injections(self) -> np.ndarray:
         edges = [(self.edge(index), part.current) for index, part in self.parts.items() if part.current]
@@ -205,13 +208,25 @@ class _Builder:
         entries["amplitude"] /= self.grid.edge_sizes(nodes, entries["component"])[1]
         return entries
 
-    def sleeves(self) -> Sleeves | None:
-        if self.network is None:
-            return None
-        stairs = self.network.stairs
-        fill = stairs.segments.fill[stairs.segment]
-        has_part = np.isin(np.arange(len(fill)), list(self.parts))
-        radii = self.network.radii[self.network.edge_strands]
-        return build_sleeves(
-            WireEdges(stairs.node, stairs.axis, radii, fill, has_part), self.scene, self.grid
-        )
+    def conductors(self) -> tuple[Sleeves | None, np.ndarray]:
+        """The wires' sleeves, and the inductors of fine meshes. Wires that share an edge count as the thickest."""
+        if not (network := self.network):
+            return None, np.zeros(0, BRANCH_PART)
+        stairs, strands = network.stairs, network.edge_strands
+        has_part = np.isin(np.arange(len(strands)), list(self.parts))
+        keys, radii = edge_keys(self.grid, stairs.node, stairs.axis), network.radii[strands]
+        order = np.lexsort((-radii, keys))
+        once = order[changes(keys[order])]
+        wires = WireEdges(
+            stairs.node, stairs.axis, radii, stairs.segments.fill[stairs.segment], has_part
+        ).take(once)
+
+        kinds = np.array([wire.kind for wire in self.scenario.wires])[network.owners[strands[once]]]
+        is_endless = np.array([strand.endless for strand in network.strands])[strands[once]]
+        is_given = np.isin(kinds, ("cage", "down_conductors", "grid"))
+        inductances = mesh_inductances(wires, is_given, (kinds != "line") & ~is_endless, self.grid)
+        is_meshed = inductances > 0
+        inductors = np.zeros(is_meshed.sum(), BRANCH_PART)
+        inductors["i"], inductors["j"], inductors["k"] = wires.node[is_meshed].T
+        inductors["component"], inductors["inductance"] = wires.axis[is_meshed], inductances[is_meshed]
+        return build_sleeves(wires, is_meshed, self.scene, self.grid), inductors
