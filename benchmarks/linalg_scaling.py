@@ -84,7 +84,8 @@ def memory():
             error = abs(np.linalg.lstsq(x, y)[0] - truth).max()
             print(
                 f"{count:11,} rows, {x.nbytes / (2 * WORKER_MEMORY):4.1f} × memory: "
-                f"logistic iteration {(middle - start) / 2:5.2f} s (correlation {np.corrcoef(w, truth)[0, 1]:.4f}), "
+                f"logistic iteration {(middle - start) / 2:5.2f} s "
+                f"(correlation {np.corrcoef(w, truth)[0, 1]:.4f}), "
                 f"least squares {time.perf_counter() - middle:5.2f} s (error {error:.0e})",
                 flush=True,
             )

@@ -1,5 +1,6 @@
 """Making matrices: from arrays, constants, functions of the indices and random numbers."""
 
+import itertools
 import operator
 import sys
 from collections.abc import Callable
@@ -103,7 +104,7 @@ for _function, _fill in ((np.zeros_like, 0), (np.empty_like, 0), (np.ones_like, 
 
 def _on_indices(function: Callable[..., Any], ndim: int, dtype: DTypeLike, rows: range, cols: range) -> Array:
     axes = [np.arange(span.start, span.stop).astype(dtype) for span in (rows, cols)[:ndim]]
-    grids = np.meshgrid(*axes, indexing="ij")
+    grids = np.meshgrid(*axes, indexing="ij", copy=False)
     return np.broadcast_to(function(*grids), grids[0].shape).reshape(len(rows), len(cols))
 
 
@@ -135,16 +136,17 @@ class _Random:
         down, across = regular(self.shape[0], 2**16 // width), regular(self.shape[1], width)
         real = np.finfo(self.dtype).dtype
         out = np.empty((len(rows), len(cols)), self.dtype)
-        for i in touched(down, rows):
-            for j in touched(across, cols):
-                r, c = range(*down[i : i + 2]), range(*across[j : j + 2])
-                generator = np.random.default_rng(np.random.SeedSequence(self.entropy, spawn_key=(i, j)))
-                size = (len(r), len(c) * self.dtype.itemsize // real.itemsize)
-                patch = getattr(generator, self.distribution)(size, real).view(self.dtype)
-                inner = overlap(r, rows), overlap(c, cols)
-                out[local(inner[0], rows.start), local(inner[1], cols.start)] = patch[
-                    local(inner[0], r.start), local(inner[1], c.start)
-                ]
+        buffer = np.empty(2**16, self.dtype)
+        for i, j in itertools.product(touched(down, rows), touched(across, cols)):
+            r, c = range(*down[i : i + 2]), range(*across[j : j + 2])
+            inner = overlap(r, rows), overlap(c, cols)
+            target = out[local(inner[0], rows.start), local(inner[1], cols.start)]
+            whole = inner == (r, c) and target.flags.c_contiguous
+            patch = target if whole else buffer[: len(r) * len(c)].reshape(len(r), len(c))
+            generator = np.random.default_rng(np.random.SeedSequence(self.entropy, spawn_key=(i, j)))
+            getattr(generator, self.distribution)(dtype=real, out=patch.view(real))
+            if not whole:
+                target[...] = patch[local(inner[0], r.start), local(inner[1], c.start)]
         return out
 
 

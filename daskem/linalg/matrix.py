@@ -27,7 +27,7 @@ _implementations: dict[Any, Callable[..., Any]] = {}
 
 
 def implements(*targets: Any) -> Callable[[Function], Function]:
-    """Answer for these NumPy functions or ufuncs, or for a method of all ufuncs, such as `np.ufunc.reduce`."""
+    """Answer for these NumPy functions or ufuncs, or for a method of all ufuncs, as in `np.ufunc.reduce`."""
 
     def register(function: Function) -> Function:
         _implementations.update(dict.fromkeys(targets, function))

@@ -12,10 +12,12 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from daskem.linalg.engine.layout import Shape, local, overlap
-from daskem.linalg.engine.ops import Array, Key, Need, Op, Source, Stored, copy_into
+from daskem.linalg.engine.ops import Array, Key, Map, Need, Op, Source, Stored, copy_into
 
 STRIP_BYTES = 2**19
 SPARE_BYTES = 2**24
+PROBE = 64
+"""The length of the trial strip whose temporaries set the length of the real ones."""
 
 
 class Step(NamedTuple):
@@ -65,6 +67,10 @@ def reach(recipe: Recipe, blocks: Iterable[Block]) -> set[Need]:
             step = recipe[k]
             todo += [(step.inputs[n], r, c) for n, r, c in step.op.needs(rows, cols, step.shapes)]
     return seen
+
+
+def _strip_length(temporaries: Sequence[int]) -> int:
+    return max(PROBE, STRIP_BYTES * PROBE // max(temporaries))
 
 
 class _Spares(threading.local):
@@ -160,14 +166,13 @@ class Evaluator:
                     wanted = [(r, c)]
                 self.loaded |= {(k, rows, cols): op.read(rows, cols) for rows, cols in wanted}
 
-    def _strip_length(self, probes: Sequence[Block], probed: int) -> int | None:
-        """How long a strip may be, from the temporaries of a trial one. None if there are none."""
-        sizes = [
+    def _temporaries(self, probes: Sequence[Block]) -> list[int]:
+        """The bytes of each array that computing those blocks makes."""
+        return [
             len(rows) * len(cols) * step.dtype.itemsize
             for k, rows, cols in reach(self.recipe, probes)
             if (step := self.recipe[k]).op.cost and not isinstance(step.op, Source)
         ]
-        return max(64, STRIP_BYTES * probed // max(sizes)) if sizes else None
 
     def _block(self, block: Block) -> Array:
         k, rows, cols = block.step, block.rows, block.cols
@@ -178,11 +183,13 @@ class Evaluator:
         def strip(part: slice) -> Block:
             return Block(k, rows, cols[part]) if wide else Block(k, rows[part], cols)
 
-        length = self._strip_length([strip(slice(64))], len(span[:64]))
-        if length is None:
+        sizes, op = self._temporaries([strip(slice(PROBE))]), self.recipe[k].op
+        # Strips pay by reusing temporaries. A function that cannot fill its output would add a copy.
+        if len(sizes) <= (2 if isinstance(op, Map) and not op.fills else 1):
             result = self._read(k, rows, cols)
             self.lent = []
             return result
+        length = _strip_length(sizes)
         out = np.empty((len(rows), len(cols)), self.recipe[k].dtype, "F" if wide else "C")
         for start in range(0, len(span), length):
             part = slice(start, start + length)
@@ -196,8 +203,8 @@ class Evaluator:
         for slot, blocks in strips.items:
             self._load(blocks)
             rows, cols = blocks[0].rows, blocks[0].cols
-            probes = [Block(block.step, block.rows[:64], block.cols) for block in blocks]
-            length = max(strips.least, self._strip_length(probes, len(rows[:64])) or len(rows))
+            sizes = self._temporaries([Block(block.step, block.rows[:PROBE], block.cols) for block in blocks])
+            length = max(strips.least, _strip_length(sizes) if sizes else len(rows))
             for start in range(0, max(1, len(rows)), length):
                 part = slice(start, start + length)
                 yield slot, rows[part], cols, [self._read(b.step, b.rows[part], b.cols) for b in blocks]

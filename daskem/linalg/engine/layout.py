@@ -80,6 +80,11 @@ def largest(edges: Edges) -> int:
     return max(stop - start for start, stop in pairwise(edges))
 
 
+def largest_tile(cuts: Cuts) -> int:
+    """In elements."""
+    return largest(cuts[0]) * largest(cuts[1])
+
+
 def is_tall(shape: Shape) -> bool:
     return shape[0] >= 2 * shape[1]
 

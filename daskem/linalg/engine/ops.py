@@ -28,17 +28,36 @@ def as_slice(indices: range, origin: int = 0) -> slice:
     return slice(indices.start - origin, stop if stop >= 0 else None, indices.step)
 
 
+def is_by_column(array: Array) -> bool:
+    return array.strides[0] < array.strides[1]
+
+
 def copy_into(target: Array, source: Array) -> None:
     """Assign, in cache-sized patches where the memory orders differ. NumPy is many times slower there."""
-    crossed = (target.strides[0] < target.strides[1]) != (source.strides[0] < source.strides[1])
-    if not crossed or min(source.shape) < 16:
+    if is_by_column(target) == is_by_column(source) or min(source.shape) < 16:
         target[...] = source
         return
-    if target.strides[0] < target.strides[1]:
+    if is_by_column(target):
         target, source = target.T, source.T
     for i in range(0, source.shape[0], 512):
         for j in range(0, source.shape[1], 32):
             target[i : i + 512, j : j + 32] = source[i : i + 512, j : j + 32]
+
+
+def working_copy(array: Array, dtype: Any, order: Any = "C") -> Array:
+    copy = np.empty(array.shape, dtype, order)
+    copy_into(copy, array)
+    return copy
+
+
+def _by_row_if_large(block: Array) -> Array:
+    turn = is_by_column(block) and block.strides[0] and min(block.shape) >= 128 and block.nbytes > 2**21
+    return working_copy(block, block.dtype) if turn else block
+
+
+def convert(array: Array, out: Array) -> Array:
+    np.copyto(out, array.real if out.dtype.kind in "iuf" else array, "unsafe")
+    return out
 
 
 class Op:
@@ -117,16 +136,21 @@ class Map(Op):
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
 
+    @property
+    def fills(self) -> bool:
+        """Whether the function takes `out`."""
+        return isinstance(self.function, np.ufunc) or self.function in (np.clip, np.round, convert)
+
     def needs(self, rows: range, cols: range, shapes: Sequence[Shape]) -> list[Need]:
         return [
             (k, range(1) if m == 1 else rows, range(1) if n == 1 else cols) for k, (m, n) in enumerate(shapes)
         ]
 
     def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
-        rest = iter(blocks)
+        by_column = all(is_by_column(block) for block in blocks if 1 not in block.shape)
+        rest = iter(blocks if by_column else map(_by_row_if_large, blocks))
         arguments = [next(rest) if argument is ... else argument for argument in self.arguments]
-        if isinstance(self.function, np.ufunc):
-            by_column = all(block.strides[0] < block.strides[1] for block in blocks)
+        if self.fills:
             return self.function(*arguments, out=new("F" if by_column else "C"))
         return np.broadcast_to(self.function(*arguments), (len(rows), len(cols)))
 
@@ -172,8 +196,7 @@ class Stack(Op):
     def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
         if len(blocks) == 1:
             return blocks[0]
-        biggest = max(blocks, key=len)
-        return np.concatenate(blocks, out=new("F" if biggest.strides[0] < biggest.strides[1] else "C"))
+        return np.concatenate(blocks, out=new("F" if is_by_column(max(blocks, key=len)) else "C"))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from daskem.linalg.engine import layout, ops, scheduler
 from daskem.linalg.engine.evaluate import Ref
 from daskem.linalg.engine.job import Job, Rows, compact
-from daskem.linalg.engine.layout import Cuts, Shape, edges_at, is_small, local
+from daskem.linalg.engine.layout import Cuts, Shape, edges_at, is_small, largest_tile, local
 from daskem.linalg.engine.ops import Array
 from daskem.linalg.engine.value import Part, Value, ancestry, inline, plan, retiled
 
@@ -182,13 +182,18 @@ def fold(
 def regrouped(value: Value, cuts: Cuts) -> Value:
     """The value, ready to be read in tiles with other cuts.
 
-    If each new tile would draw on more old ones than a task can hold, they are first split where they lie.
+    The old tiles are first split where they lie, if a task could not hold all that it draws on, or if that
+    saves much traffic.
     """
     down, across = (edges_at(new[-1], *old, *new) for old, new in zip(value.cuts, cuts, strict=True))
     drawn = value.dtype.itemsize
     for old, new in zip(value.cuts, cuts, strict=True):
         drawn *= min(new[-1], layout.largest(old) + layout.largest(new))
-    if (down, across) != value.cuts and drawn > scheduler.resources().task_bytes:
+    large_pieces = (
+        value.nbytes >= 2**23 * len(down) * len(across)
+        and 2 * largest_tile(cuts) * value.dtype.itemsize <= drawn
+    )
+    if (down, across) != value.cuts and (large_pieces or drawn > scheduler.resources().task_bytes):
         value = store(retiled(value, (down, across)))
     return retiled(value, cuts)
 

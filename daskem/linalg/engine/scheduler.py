@@ -1,10 +1,11 @@
 """Everything that talks to Dask: the cluster's size, uploads, task graphs, and waiting for them."""
 
 import asyncio
+import atexit
 import itertools
 import time
 import uuid
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -44,8 +45,10 @@ class Tile:
 Placed = Mapping[Key, tuple[Call, str]]
 """Tasks, in the order in which they should run, each with its worker."""
 
+Outcome = tuple[dict[Key, Tile], dict[Key, Any]]
+"""The results that stay on the workers, and those that came back."""
+
 _resources: WeakKeyDictionary[Client, tuple[float, Resources]] = WeakKeyDictionary()
-_started: list[Client] = []
 _submitted = itertools.count()
 
 
@@ -53,7 +56,8 @@ def client() -> Client:
     """The current client. With none, start a worker in this process, so that a script needs no main guard."""
     found = current_client()
     if found is None:
-        _started[:] = [found := start_local(None, CPU_COUNT)]
+        found = start_local(None, CPU_COUNT)
+        atexit.register(found.close)  # before its worker goes, which would be logged as a loss of data
     return found
 
 
@@ -192,7 +196,7 @@ def locate(tiles: Collection[Tile]) -> None:
 
 
 async def _run_here(
-    calls: Placed, keep: Collection[Key], send: Collection[Key], dask_worker: Worker
+    calls: Mapping[Key, Call], keep: Collection[Key], send: Collection[Key], dask_worker: Worker
 ) -> tuple[dict[Key, int], dict[Key, Any]]:
     running: dict[Key, asyncio.Task[Any]] = {}
 
@@ -201,41 +205,58 @@ async def _run_here(
         work = partial(_execute, call, *data, worker=dask_worker)
         return await asyncio.get_running_loop().run_in_executor(dask_worker.executor, work)
 
-    for key, (call, worker) in calls.items():
-        if worker == dask_worker.address:
-            running[key] = asyncio.create_task(run(call))
+    running.update({key: asyncio.create_task(run(call)) for key, call in calls.items()})
     results = dict(zip(running, await asyncio.gather(*running.values(), return_exceptions=True), strict=True))
+    running.clear()  # It and `run` refer to each other, and would hold the results until the next collection.
     if any(isinstance(result, BaseException) for result in results.values()):
         return {}, {}
-    kept = dask_worker.update_data({key: results[key] for key in results if key in keep})
-    return kept["nbytes"], {key: results[key] for key in results if key in send}
+    kept = dask_worker.update_data({key: results[key] for key in keep})
+    return kept["nbytes"], {key: results[key] for key in send}
 
 
-def run_directly(
-    calls: Placed, keep: Collection[Key], send: Collection[Key]
-) -> tuple[dict[Key, Tile], dict[Key, Any]]:
+async def _run_on(
+    dask_client: Client, worker: str, calls: Mapping[Key, Call], keep: set[Key], send: set[Key]
+) -> Outcome:
+    replies = await dask_client.run(
+        _run_here,
+        calls,
+        keep.intersection(calls),
+        send.intersection(calls),
+        workers=[worker],
+        on_error="ignore",
+    )
+    sizes, results = replies.get(worker, ({}, {}))
+    tiles = {key: Tile(Future(key, dask_client), worker) for key in sizes}
+    if tiles:
+        holders = {key: [worker] for key in tiles}
+        try:
+            await dask_client.scheduler.update_data(who_has=holders, nbytes=sizes, client=dask_client.id)
+        except KeyError:  # The worker has just died.
+            return {}, {}
+    return tiles, results
+
+
+async def _run_on_all(dask_client: Client, calls: Placed, keep: set[Key], send: set[Key]) -> Outcome:
+    shares: dict[str, dict[Key, Call]] = defaultdict(dict)
+    for key, (call, worker) in calls.items():
+        shares[worker][key] = call
+    runs = {w: asyncio.create_task(_run_on(dask_client, w, share, keep, send)) for w, share in shares.items()}
+    while runs and (await asyncio.wait(runs.values(), timeout=0.5))[1]:
+        # A message to a dead worker would wait out the whole connection timeout.
+        for worker in runs.keys() - (await dask_client.scheduler.ncores()).keys():
+            runs.pop(worker).cancel()
+    outcomes = [run.result() for run in runs.values()]
+    return dict(ChainMap(*(tiles for tiles, _ in outcomes))), dict(ChainMap(*(sent for _, sent in outcomes)))
+
+
+def run_directly(calls: Placed, keep: Collection[Key], send: Collection[Key]) -> Outcome:
     """Run tasks whose inputs are on their own workers, by one message to each and none to the task queue.
 
     This takes a fraction of a graph's round trip. What is kept has no history on the scheduler, like
-    scattered data. The tasks of a worker that fails in any way are missing from the result, for the caller to
-    submit.
+    scattered data. The tasks of a worker that fails in any way are left out, for the caller to submit.
     """
-    dask_client = client()
-
     # One coroutine, so that an interrupt cannot leave data on a worker with no future to release it.
-    async def run() -> tuple[dict[Key, Tile], dict[Key, Any]]:
-        workers = sorted({worker for _, worker in calls.values()})
-        replies = await dask_client.run(
-            _run_here, calls, set(keep), set(send), workers=workers, on_error="ignore"
-        )
-        sizes = {key: size for kept, _ in replies.values() for key, size in kept.items()}
-        tiles = {key: Tile(Future(key, dask_client), calls[key][1]) for key in sizes}
-        if tiles:
-            holders = {key: [tile.worker] for key, tile in tiles.items()}
-            await dask_client.scheduler.update_data(who_has=holders, nbytes=sizes, client=dask_client.id)
-        return tiles, {key: result for _, sent in replies.values() for key, result in sent.items()}
-
-    return dask_client.sync(run)
+    return client().sync(_run_on_all, client(), calls, set(keep), set(send))
 
 
 def upload_all(arrays: Iterator[tuple[Key, Array, str]]) -> dict[Key, Tile]:

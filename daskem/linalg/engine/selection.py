@@ -1,13 +1,14 @@
 """Reading and writing rows of a value, chosen by a slice, by their numbers or by a mask."""
 
 import operator
+from collections.abc import Iterable
 from itertools import accumulate
 
 import numpy as np
 
 from daskem.linalg.engine import ops
 from daskem.linalg.engine.job import Job
-from daskem.linalg.engine.layout import Edges, edges_at, spans
+from daskem.linalg.engine.layout import edges_at, largest, local, spans, touched
 from daskem.linalg.engine.ops import Array
 from daskem.linalg.engine.running import capture, fold, whole_rows
 from daskem.linalg.engine.value import Value, mapped, plan, window
@@ -26,16 +27,13 @@ def _rows_of(block: Array, numbers: Array, origin: int) -> Array:
     return block[numbers[:, 0] - origin]
 
 
-def _gather_runs(job: Job, value: Value, numbers: Array, runs: Edges) -> Value:
-    """The numbered rows, where each run of the numbers draws on one band of the value."""
-    carried = capture(numbers[:, None], numbers, (runs, (0, 1)))
-    result, key = job.new("take", value.dtype, (runs, value.cuts[1]))
-    for i, j, (_, rows, cols) in result.grid():
-        run = numbers[rows.start : rows.stop]
-        source = value.part(range(run.min(), run.max() + 1), cols)
-        worker = job.place(job.footprint([source]))
-        job.add(key(i, j), _rows_of, source, carried.part(rows), source.rows.start, on=worker)
-    return result
+def _placed(rows: range, pieces: Iterable[tuple[Array, Array]]) -> Array:
+    out = None
+    for piece, places in pieces:
+        out = np.empty((len(rows), piece.shape[1]), piece.dtype) if out is None else out
+        out[places[:, 0] - rows.start] = piece
+    assert out is not None
+    return out
 
 
 def _take_numbered(value: Value, numbers: Array) -> Value:
@@ -44,19 +42,28 @@ def _take_numbered(value: Value, numbers: Array) -> Value:
     if not count:
         return window(value, range(0))
     job = Job(value)
-    widest = max(map(len, spans(value.cuts[1])))
-    bands = plan((count, widest), value.dtype, "rows")[0]
-    source = np.searchsorted(value.cuts[0], numbers, "right")
-    target = np.searchsorted(bands, np.arange(count), "right")
-    run = target * len(value.cuts[0]) + source
-    order = np.argsort(run, kind="stable")
-    result = _gather_runs(
-        job, value, numbers[order], edges_at(count, *np.flatnonzero(np.diff(run[order])) + 1)
-    )
-    if np.any(np.diff(run) < 0):
-        inverse = np.empty_like(order)
-        inverse[order] = np.arange(count)
-        result = _gather_runs(job, result, inverse, bands)
+    bands = plan((count, largest(value.cuts[1])), value.dtype, "rows")[0]
+    # A run is what one band of the result takes from one band of the value.
+    run = np.repeat(np.arange(len(bands) - 1) * len(value.cuts[0]), np.diff(bands))
+    run += np.searchsorted(value.cuts[0], numbers, "right")
+    in_order = bool(np.all(np.diff(run) >= 0))
+    order = np.argsort(run.astype(np.min_scalar_type(run.max())), kind="stable")
+    runs = edges_at(count, *np.flatnonzero(np.diff(run[order])) + 1)
+    table = np.column_stack([numbers[order], order])
+    carried = capture(table, table, (bands, (0, 2)))
+    picked, key = job.new("take", value.dtype, (runs, value.cuts[1]), keep=in_order)
+    for i, j, (_, rows, cols) in picked.grid():
+        wanted = table[local(rows), 0]
+        source = value.part(range(wanted.min(), wanted.max() + 1), cols)
+        worker = job.place(job.footprint([source]), job.home(picked.cuts, i, j))
+        job.add(key(i, j), _rows_of, source, carried.part(rows, range(1)), source.rows.start, on=worker)
+    result = picked
+    if not in_order:
+        result, key = job.new("take-order", value.dtype, (bands, value.cuts[1]))
+        for i, j, (_, rows, cols) in result.grid():
+            own = [range(*runs[k : k + 2]) for k in touched(runs, rows)]
+            pieces = [(picked.part(span, cols), carried.part(span, range(1, 2))) for span in own]
+            job.add(key(i, j), _placed, rows, pieces, on=job.home(result.cuts, i, j))
     job.start()
     return result
 
@@ -78,7 +85,7 @@ def _masked(block: Array, mask: Array) -> Array:
 
 
 def take_masked(value: Value, mask: Value) -> Value:
-    """The rows where a column of booleans is true; or, by a mask of the value's shape, a column of elements."""
+    """The rows where a column of booleans is true; or the elements, if the mask has the value's shape."""
     value, bands = _bands(value, mask)
     bands = [band for band in bands if band[1]] or [(range(0), range(0))]
     job = Job(value, mask)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from daskem.linalg.engine import layout, ops, scheduler
-from daskem.linalg.engine.layout import Cuts, Edges, Shape, Tiles, edges_at, largest, spans
+from daskem.linalg.engine.layout import Cuts, Edges, Shape, Tiles, edges_at, largest_tile, spans
 from daskem.linalg.engine.ops import Array, Key
 
 
@@ -82,7 +81,7 @@ def plan(shape: Shape, dtype: DTypeLike, tiles: Tiles = None) -> Cuts:
 
 def bounded(cuts: Cuts, dtype: DTypeLike) -> Cuts:
     """Those cuts, unless an operation has grown their tiles too large."""
-    tile = largest(cuts[0]) * largest(cuts[1]) * np.dtype(dtype).itemsize
+    tile = largest_tile(cuts) * np.dtype(dtype).itemsize
     if tile <= 2**20 or tile <= 2 * scheduler.resources().tile_bytes:
         return cuts
     return plan((cuts[0][-1], cuts[1][-1]), dtype)
@@ -117,12 +116,8 @@ def mapped(
     return Value(ops.Map(function, template), values, dtype, cuts)
 
 
-def _convert(array: Array, dtype: np.dtype) -> Array:
-    return (array.real if dtype.kind in "iuf" else array).astype(dtype)
-
-
 def cast(value: Value, dtype: DTypeLike) -> Value:
-    return value if value.dtype == dtype else mapped(partial(_convert, dtype=np.dtype(dtype)), value)
+    return value if value.dtype == dtype else mapped(ops.convert, value, dtype=dtype)
 
 
 def conjugate(value: Value) -> Value:
@@ -168,7 +163,8 @@ def stacked(values: Sequence[Value], dtype: DTypeLike) -> Value:
     starts = (0, *accumulate(value.shape[0] for value in values))
     width = values[0].shape[1]
     inner = [start + edge for start, value in zip(starts, values, strict=False) for edge in value.cuts[0]]
-    if all(len(value.cuts[0]) == 2 for value in values) and layout.is_tall((width, starts[-1])):
+    narrow = 4 * starts[-1] <= 5 * max(value.shape[0] for value in values)
+    if narrow and all(len(value.cuts[0]) == 2 for value in values) and layout.is_tall((width, starts[-1])):
         inner = []  # A column of ones beside a tall matrix leaves it in whole rows.
     cuts = bounded((edges_at(starts[-1], *inner), shared_edges(values, 1, width)), dtype)
     return Value(ops.Stack(starts), values, dtype, cuts)

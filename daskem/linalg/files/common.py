@@ -1,4 +1,4 @@
-"""What the formats share: a lazy matrix over a file, and a single file put together from the workers' parts."""
+"""What the formats share: a lazy matrix over a file, and one file joined from the workers' parts."""
 
 import io
 import math
@@ -16,7 +16,16 @@ from numpy.typing import DTypeLike
 from daskem.errors import StoreError
 from daskem.linalg.engine import ops, running
 from daskem.linalg.engine.job import Job
-from daskem.linalg.engine.layout import Cuts, Edges, Tiles, edges_at, largest, local, overlap, spans, touched
+from daskem.linalg.engine.layout import (
+    Edges,
+    Tiles,
+    edges_at,
+    largest_tile,
+    local,
+    overlap,
+    spans,
+    touched,
+)
 from daskem.linalg.engine.ops import Array
 from daskem.linalg.engine.value import Value, plan
 from daskem.linalg.matrix import Matrix, numeric
@@ -98,14 +107,10 @@ def lazy_matrix(
         wanted = plan(flat, dtype, layout)
         down, across = (e if n is None else _snapped(e, n) for e, n in zip(wanted, natural, strict=True))
         cuts = down, across
-        if _tile_size(cuts) <= 2 * _tile_size(wanted):
+        if largest_tile(cuts) <= 2 * largest_tile(wanted):
             break
     source = ops.Source(_Unchanged(read, watched, watched.version()))
     return Matrix(Value(source, [], dtype, cuts), min(2, len(shape)))
-
-
-def _tile_size(cuts: Cuts) -> int:
-    return largest(cuts[0]) * largest(cuts[1])
 
 
 def chunked_matrix(read: Read, watched: Location, array: Any, tiles: Tiles) -> Matrix:
@@ -191,7 +196,7 @@ def write_in_parts(
     join: Callable[[Path, Iterator[bytes]], None],
     encode: Callable[[Array], Any] = raw_bytes,
 ) -> None:
-    """All workers encode bands of rows beside the file; then one joins them, a band at a time, and renames."""
+    """All workers encode bands of rows beside the file; then one joins them, and renames the result."""
     base, mark, query = location.url.partition("?") if not location.is_local else (location.url, "", "")
     folder = Location(f"{base}.{secrets.token_hex(4)}.parts{mark}{query}", location.options)
     value = running.whole_rows(matrix.value)

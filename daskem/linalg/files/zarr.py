@@ -69,7 +69,7 @@ def _remove_chunks(location: Location, separator: str) -> None:
 
 
 def write(matrix: Matrix, location: Location) -> None:
-    """The chunks take names that the old array does not use, and replacing zarr.json switches over at once."""
+    """The chunks take names that the old array does not use, so replacing zarr.json switches at once."""
     separator = _unused_separator(location)
     height, width = (max(1, largest(edges)) for edges in matrix.value.cuts)
     pieces = min(height, -(-height * width * matrix.itemsize // CHUNK_BYTES))

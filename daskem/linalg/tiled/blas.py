@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from daskem.linalg.engine.ops import Array, copy_into
+from daskem.linalg.engine.ops import Array
 
 PREFIXES = {"f": "s", "d": "d", "F": "c", "D": "z"}
 
@@ -55,12 +55,6 @@ def _operand(a: Array, dtype: np.dtype) -> tuple[Array, bool, int]:
             if lead := _leading(seen):
                 return a, bool(transposed), lead
     return np.array(a, dtype, order="C"), True, a.shape[1]
-
-
-def working_copy(a: Array, dtype: Any, order: Any = "C") -> Array:
-    copy = np.empty(a.shape, dtype, order)
-    copy_into(copy, a)
-    return copy
 
 
 def add_product(c: Array, a: Array, b: Array, sign: int = 1) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from daskem.linalg.engine import running, scheduler
 from daskem.linalg.engine.job import Job
 from daskem.linalg.engine.layout import Edges, edges_at, spans
-from daskem.linalg.engine.ops import Array, copy_into
+from daskem.linalg.engine.ops import Array, copy_into, working_copy
 from daskem.linalg.engine.value import Value, cast, identity, window
 from daskem.linalg.tiled import blas
 from daskem.linalg.tiled.panels import Step, chain, column_parts, in_panels, sweep
@@ -25,7 +25,7 @@ class _Reflectors(NamedTuple):
 
 
 def _factor(block: Array, start: int) -> _Reflectors:
-    packed = blas.working_copy(block[start:], block.dtype, "F")
+    packed = working_copy(block[start:], block.dtype, "F")
     t = blas.factor_qr(packed)
     count = len(t)
     r, v = np.concatenate([block[:start], np.triu(packed[:count])]), packed[:, :count]

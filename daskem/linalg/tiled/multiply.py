@@ -24,7 +24,8 @@ def multiply(a: Value, b: Value) -> Value | Array:
         return mapped(np.asarray, dtype.type(0), cuts=plan((m, n), dtype))
     if k == 1:
         return mapped(np.multiply, a, b)
-    if is_small(b.nbytes) and len(a.cuts[1]) == 2 and (m > k or not is_small(nbytes)):
+    in_rows = len(a.cuts[1]) == 2 or (m >= 16 * k and len(a.cuts[0]) > 2)
+    if is_small(b.nbytes) and in_rows and (m > k or not is_small(nbytes)):
         return Value(ops.Product(), [a, _ready(b)], dtype, bounded((a.cuts[0], (0, n)), dtype))
     if is_small(nbytes):
         return _assemble(

@@ -12,9 +12,8 @@ from daskem.linalg.engine import layout, running, scheduler
 from daskem.linalg.engine.evaluate import Ref
 from daskem.linalg.engine.job import Job
 from daskem.linalg.engine.layout import spans
-from daskem.linalg.engine.ops import Array, Key
+from daskem.linalg.engine.ops import Array, Key, working_copy
 from daskem.linalg.engine.value import Part, Value
-from daskem.linalg.tiled import blas
 
 MOST_PANELS = 256
 
@@ -38,7 +37,7 @@ def in_panels(value: Value) -> Value:
 
 
 def _advance(start: Array, dtype: np.dtype, steps: Iterable[tuple[Callable[..., Any], Any]]) -> Any:
-    block, result = blas.working_copy(start, dtype), None
+    block, result = working_copy(start, dtype), None
     for function, operand in steps:
         result = function(block, operand)
     return block if result is None else result

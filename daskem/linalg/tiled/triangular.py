@@ -8,7 +8,7 @@ import numpy as np
 
 from daskem.linalg.engine.job import Job
 from daskem.linalg.engine.layout import spans
-from daskem.linalg.engine.ops import Array, copy_into
+from daskem.linalg.engine.ops import Array, copy_into, working_copy
 from daskem.linalg.engine.value import Value
 from daskem.linalg.tiled import blas
 from daskem.linalg.tiled.panels import Step, chain, column_parts, in_panels, sweep
@@ -69,7 +69,7 @@ def _lu_update(block: Array, panel: _LuPanel) -> None:
 
 def _lu_factor(block: Array, context: tuple[int, _LuPanel | None]) -> _LuPanel:
     start, previous = context
-    rest = blas.working_copy(block[start:], block.dtype, "F")
+    rest = working_copy(block[start:], block.dtype, "F")
     pivots, diagonal = blas.factor_lu(rest) + start, rest.diagonal().copy()
     copy_into(block[start:], rest)
     if previous:
