@@ -1,4 +1,4 @@
-"""What every part of a scenario shares: it is frozen, knows its keys, and reports all mistakes at once."""
+"""What every part of a scenario shares: it is frozen, knows its keys and reports all its mistakes."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -44,7 +44,7 @@ _LONGEST = 100
 
 
 def unit_factor(text: str, unit: str) -> Decimal | None:
-    """How many of the SI `unit` make one of the unit written in `text`; None if it is of another kind."""
+    """The size of the unit in `text`, in the SI `unit`; None if it measures something else."""
     text = unicodedata.normalize("NFKC", text)
     text = re.sub("[oO]hms?", "Ω", re.sub(r"sec(ond)?s?", "s", text))
     top, slash, bottom = (part.strip() for part in text.partition("/"))
