@@ -4,7 +4,7 @@ import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import PurePath
 from typing import NamedTuple
@@ -22,6 +22,11 @@ from daskem.mesh.grid import Grid
 from daskem.mesh.solids import Solids, centres, shifts_to_nodes
 from daskem.scenario import Box, Footprint, FootprintFile, Scenario
 from daskem.scenario.messages import place, suggest
+
+COARSE_SOIL = (
+    "soil above z = 0 has the air's cells, so E along its surface is rough. "
+    "Where that matters, add a domain.refine range in z round the ground's height."
+)
 
 
 class Strata(NamedTuple):
@@ -81,6 +86,11 @@ class Scene:
         tallest = int(parts.top.argmax())
         [(x, y)] = centres(parts.outline[[tallest]]).tolist()
         return Placed((x, y), float(self.ground_height(x, y)), float(parts.top[tallest]))
+
+    def without(self, name: str | None = None) -> "Scene":
+        """The scene less the buildings of one name, or less all of them."""
+        solids = self.solids
+        return replace(self, solids=solids.take(solids.top_follows | (solids.name != name) & bool(name)))
 
     def too_small(self, grid: Grid) -> np.ndarray:
         """Which of `buildings` fall between the grid's nodes."""
@@ -210,6 +220,8 @@ class _Builder:
             with self.reading("ground.terrain.file", terrain.file) as where:
                 surface, notes = read_terrain(terrain, self.site, self.scenario.domain.smallest_cell)
                 self.note(where, *notes)
+                if surface.heights.any() and not self.scenario.has_perfect_ground:
+                    self.note(where, COARSE_SOIL)
                 return surface
         return Surface(np.zeros((2, 2)), self.site.half_size)
 

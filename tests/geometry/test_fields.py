@@ -38,6 +38,13 @@ def legs(whole):
     return [Leg((-70, 0, 0), (-70, 0, 3000), whole.channel.current, 1.5e8, decay=2000)]
 
 
+def plateau(folder, level):
+    """One hollow in a far corner sets z = 0."""
+    return terrain(
+        folder / "dem.tif", lambda x, y: float(level) * (np.hypot(x - 170, y - 170) > 12.0), half=250
+    )
+
+
 def errors(found, wanted):
     """The worst errors of E and of H at any probe, against that probe's peak."""
     wanted = np.array(wanted)
@@ -110,13 +117,31 @@ def test_probes_beside_walls_and_on_roofs_read_the_field_outside():
 
 @pytest.mark.parametrize("level", [13, 17.5])
 def test_a_plateau_between_nodes_is_flat_ground(tmp_path, level):
-    # One hollow in a far corner sets z = 0.
-    plateau = terrain(
-        tmp_path / "dem.tif", lambda x, y: np.where(np.hypot(x - 170, y - 170) < 12, 0.0, level), half=250
-    )
     points = [(50, 0, 0), (-20, -110, 3), (60, -60, 40)]
-    whole = strike(points, {"size": [400, 400, 150]}, ground={"terrain": plateau}, duration=3e-6)
+    whole = strike(
+        points, {"size": [400, 400, 150]}, ground={"terrain": plateau(tmp_path, level)}, duration=3e-6
+    )
     assert (errors(fields(whole), exact_fields(legs(whole), points, times_of(whole))) < 0.02).all()
+
+
+def test_a_lossy_plateau_needs_thin_cells_only_for_the_field_along_it(tmp_path):
+    points, size = [(80, 0, 0), (80, 0, 10)], {"size": [400, 400, 150]}
+    high = {"material": "soil", "terrain": plateau(tmp_path, 17.5)}
+    cases = {
+        "flat": strike(points, size, ground={"material": "soil"}, duration=4e-6),
+        "plateau": strike(points, size, ground=high, duration=4e-6),
+        "refined": strike(
+            points, size | {"refine": [{"z": [5, 20], "cell": 2.5}]}, ground=high, duration=4e-6
+        ),
+    }
+    exact = sommerfeld(legs(cases["flat"]), points, times_of(cases["flat"]), Soil(0.01))
+    for name, whole in cases.items():
+        found = fields(whole)
+        radial = np.abs(found[0] - exact.Ex).max(axis=0) / np.abs(exact.Ex).max(axis=0)
+        print(name, *(f"{error:.1%}" for error in (*errors(found, exact), *radial)))
+        assert (errors(found, exact) < 0.01).all()
+        assert name == "plateau" or (radial < 0.05).all()
+    assert "add a domain.refine" in build_model(cases["plateau"]).scene.report.notes[-1]
 
 
 @pytest.mark.parametrize("model", ["alipio_visacro", "longmire_smith"])
