@@ -61,6 +61,11 @@ class Location:
         base, mark, query = self.url.partition("?")
         return Location(f"{base.removesuffix('/')}/{name}{mark}{query}", self.options)
 
+    def sibling(self, name: str) -> "Location":
+        """Another name in the same folder."""
+        base, mark, query = (self.url, "", "") if self.is_local else self.url.partition("?")
+        return Location(base.removesuffix(self.name) + mark + query, self.options) / name
+
     @property
     def is_local(self) -> bool:
         return "://" not in self.url

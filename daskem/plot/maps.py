@@ -1,0 +1,176 @@
+"""Fields, their peaks and their shielding, on a plane."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
+from matplotlib.colors import TwoSlopeNorm
+from matplotlib.figure import Figure
+
+from daskem.errors import DaskemError
+from daskem.plot.outlines import Plane, draw_setting
+from daskem.plot.scales import Kind, Scale, magnitude_scale, reach, signed_scale
+from daskem.plot.selection import Quantity, Setting, at_time, choose, described, in_si, on_plane, stored_map
+from daskem.plot.style import Picture, figure_of, symbol
+from daskem.running.result_layout import shielding_name
+from daskem.scenario.units import show
+
+PANEL_INCHES = 4.2
+MOST_COLUMNS = 3
+MOST_DECIBELS = 60
+
+
+def field(
+    results: xr.DataTree,
+    snapshot: str | Sequence[str] | None = None,
+    field: str | None = None,
+    *,
+    time: Quantity = None,
+    x: Quantity = None,
+    y: Quantity = None,
+    z: Quantity = None,
+    scale: Kind = "log",
+    limit: Quantity = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """A snapshot's component, or the magnitude "E" or "H", at the stored time nearest to `time`.
+
+    The defaults are the first snapshot, its first field and its last time. Several snapshots are shown side
+    by side on one scale, which ends at `limit`. One of `x`, `y` and `z` cuts a volume.
+    """
+    names = [snapshot] if snapshot is None or isinstance(snapshot, str) else snapshot
+    frames = [
+        on_plane(at_time(stored_map(results, "snapshots", name), time), x=x, y=y, z=z) for name in names
+    ]
+    planes = [variable(frame, field or choose(None, frames[0], "field")).compute() for frame in frames]
+    values = np.concatenate([plane.values.ravel() for plane in planes])
+    top = scale_end(planes[0], reach(values, scale), limit)
+    return draw_planes(results, planes, field_scale(planes[0], values, top, scale), ax)
+
+
+def peak(
+    results: xr.DataTree,
+    name: str | None = None,
+    field: str | None = None,
+    *,
+    x: Quantity = None,
+    y: Quantity = None,
+    z: Quantity = None,
+    scale: Kind = "log",
+    limit: Quantity = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """The greatest magnitude that "E", "H" or "dHdt" reached, from a map of peaks."""
+    data = on_plane(stored_map(results, "peaks", name), x=x, y=y, z=z)
+    field = choose(field, _peak_fields(data), "field")
+    plane = data[field].compute()
+    top = scale_end(plane, reach(plane.values, scale), limit)
+    colours = magnitude_scale(plane.values, top, scale, f"Peak |{symbol(field)}|", plane.attrs["units"])
+    return draw_planes(results, [plane], colours, ax)
+
+
+def shielding(
+    results: xr.DataTree,
+    name: str | None = None,
+    field: str | None = None,
+    *,
+    x: Quantity = None,
+    y: Quantity = None,
+    z: Quantity = None,
+    limit: float | None = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """How far the buildings lower a peak field, up to `limit` dB. Where they raise it, it is negative."""
+    shielded = (each["name"] for each in described(results).get("peaks", ()) if each.get("shielding"))
+    name = choose(name, shielded, "map of peaks with shielding = true")
+    data = on_plane(stored_map(results, "peaks", name), x=x, y=y, z=z)
+    field = choose(field, _peak_fields(data), "field")
+    plane = data[shielding_name(field)].compute()
+    low, high = np.nanquantile(plane.values.clip(-MOST_DECIBELS, MOST_DECIBELS), [0.001, 0.9])
+    high = scale_end(plane, max(high, 3), limit)
+    norm = TwoSlopeNorm(0, min(low, -high / 4), high)
+    colours = Scale(norm, "RdBu", f"Shielding of peak |{symbol(field)}| (dB)")
+    # A conductor's infinite shielding would be drawn as missing.
+    return draw_planes(results, [plane.clip(2 * norm.vmin, 2 * high)], colours, ax)  # type: ignore[operator]
+
+
+def _peak_fields(data: xr.Dataset) -> list[str]:
+    return [name for name in ("E", "H", "dHdt") if name in data]
+
+
+def variable(data: xr.Dataset, name: str) -> xr.DataArray:
+    """A stored component, or the magnitude of a field whose three components are stored."""
+    whole = [kind for kind in "EH" if all(kind + axis in data for axis in "xyz")]
+    if choose(name, [*data, *whole], "field") in data:
+        return data[name]
+    x, y, z = (data[name + axis] for axis in "xyz")
+    return ((x**2 + y**2 + z**2) ** 0.5).rename(name).assign_attrs(x.attrs)
+
+
+def scale_end(data: xr.DataArray, automatic: float, limit: Quantity) -> float:
+    if limit is None:
+        return automatic
+    if not 0 < (top := in_si(limit, data.attrs["units"], "limit")) < np.inf:
+        raise DaskemError(f"limit = {limit}: give a value above zero.")
+    return top
+
+
+def field_scale(data: xr.DataArray, values: np.ndarray, top: float, kind: Kind) -> Scale:
+    name, unit = str(data.name), data.attrs["units"]
+    if name in ("E", "H"):
+        return magnitude_scale(values, top, kind, f"|{symbol(name)}|", unit)
+    return signed_scale(top, kind, symbol(name), unit)
+
+
+def draw_planes(results: xr.DataTree, planes: list[xr.DataArray], scale: Scale, ax: Axes | None) -> Figure:
+    if ax and len(planes) > 1:
+        raise DaskemError("One axes holds one snapshot. Name just one, or leave out ax.")
+    axes, setting = [ax] if ax else panels(len(planes)), Setting.of(results)
+    for panel, plane in zip(axes, planes, strict=True):
+        draw_plane(panel, plane, scale, setting)
+        if not plane.values.any():
+            note = {"ha": "center", "bbox": {"facecolor": "white", "edgecolor": "0.7"}, "fontsize": "small"}
+            panel.text(0.5, 0.06, "zero on this whole plane", transform=panel.transAxes, **note)  # type: ignore[arg-type]
+    scale.add_bar(axes)
+    return figure_of(axes[0])
+
+
+def panels(count: int) -> list[Axes]:
+    rows = -(-count // MOST_COLUMNS)
+    columns = -(-count // rows)
+    figure = Picture(PANEL_INCHES * columns + 1.6, PANEL_INCHES * rows + 0.2)
+    return [figure.add_subplot(rows, columns, n + 1) for n in range(count)]
+
+
+def draw_plane(ax: Axes, data: xr.DataArray, scale: Scale, setting: Setting) -> QuadMesh:
+    plane = plane_of(data)
+    across, up = (cell_edges(data[axis].values) for axis in plane.axes)
+    colours = colormaps[scale.colours].with_extremes(bad="0.8")
+    values = data.transpose(*plane.axes[::-1]).values
+    mesh = ax.pcolormesh(across, up, values, norm=scale.norm, cmap=colours, rasterized=True)
+    draw_setting(ax, setting, plane)
+    plane.frame(ax, across, up)
+    ax.set_title(caption(data), fontsize="medium")
+    return mesh
+
+
+def plane_of(data: xr.DataArray) -> Plane:
+    [cut] = (axis for axis in "xyz" if axis not in data.dims)
+    return Plane(cut, float(data[cut]))
+
+
+def caption(data: xr.DataArray) -> str:
+    return (
+        f"{plane_of(data)},  t = {show(float(data.time), 's')}"
+        if "time" in data.coords
+        else str(plane_of(data))
+    )
+
+
+def cell_edges(centres: np.ndarray) -> np.ndarray:
+    """Midway between points. A lone point gets a cell 1 m wide."""
+    padded = np.pad(centres, 1, "reflect", reflect_type="odd") if len(centres) > 1 else centres + [-1, 0, 1]
+    return (padded[:-1] + padded[1:]) / 2

@@ -1,0 +1,122 @@
+"""Buildings, ground, channel and wires, as lines over a plane."""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.patheffects import withStroke
+
+from daskem.mesh.scene import Scene
+from daskem.mesh.wires.layout import lay_out
+from daskem.plot.selection import Setting
+from daskem.plot.style import AXIS_LABELS, CHANNEL, INK, WIRE
+
+GROUND_POINTS = 512
+HALO = [withStroke(linewidth=1.8, foreground="white", alpha=0.7)]
+EDGED = [withStroke(linewidth=3, foreground=INK)]
+
+
+class Plane(NamedTuple):
+    cut: str
+    at: float
+    """In m."""
+
+    @property
+    def axes(self) -> list[str]:
+        """Across the page, and up it."""
+        return [axis for axis in "xyz" if axis != self.cut]
+
+    def __str__(self) -> str:
+        return f"{self.cut} = {self.at + 0:.6g} m".replace("-", "−")
+
+    def seen(self, points: np.ndarray) -> np.ndarray:
+        return np.delete(points, "xyz".index(self.cut), axis=-1)
+
+    def frame(self, ax: Axes, across: np.ndarray, up: np.ndarray) -> None:
+        """Fit the axes to cells with these edges, true to scale unless that would leave a sliver."""
+        labels = [AXIS_LABELS[axis] for axis in self.axes]
+        ax.set(xlabel=labels[0], ylabel=labels[1], xlim=across[[0, -1]], ylim=up[[0, -1]])
+        ax.set_box_aspect(float(np.clip(np.ptp(up) / np.ptp(across), 0.25, 2)))
+
+
+def draw_setting(ax: Axes, setting: Setting, plane: Plane) -> None:
+    draw_outlines(ax, setting.scene, plane)
+    draw_wires(ax, [strand.points for strand in lay_out(*setting)[0]], plane)
+    draw_channel(ax, channel_path(setting), plane)
+
+
+def draw_outlines(ax: Axes, scene: Scene, plane: Plane) -> None:
+    """What the plane cuts. In a plan, the buildings that it misses are fainter."""
+    if plane.cut == "z":
+        buildings = scene.buildings
+        is_cut = (buildings.bottom <= plane.at) & (plane.at <= buildings.top)
+        missed, cut = _rings(buildings.outline[~is_cut]), _rings(buildings.outline[is_cut])
+        ax.add_collection(LineCollection(missed, colors="0.45", linewidths=0.35, alpha=0.6, gid="missed"))
+        _draw_shore(ax, scene, plane.at)
+    else:
+        cut = _section(scene, plane)
+    width = 0.6 if len(cut) < 500 else 0.25
+    halo = [withStroke(linewidth=2.5 * width, foreground="white", alpha=0.6)]
+    ax.add_collection(LineCollection(cut, colors=INK, linewidths=width, path_effects=halo, gid="cut"))
+
+
+def draw_regions(ax: Axes, scene: Scene) -> None:
+    """Patches of other ground, from above."""
+    rings = _rings(scene.solids.outline[scene.solids.top_follows])
+    ax.add_collection(LineCollection(rings, colors="#1b7fbd", linewidths=0.9, linestyles="--"))
+
+
+def _rings(outlines: np.ndarray) -> list[np.ndarray]:
+    return [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(outlines))]
+
+
+def _draw_shore(ax: Axes, scene: Scene, level: float) -> None:
+    if 0 < level < scene.relief:
+        x, y = np.linspace(-scene.surface.half_size, scene.surface.half_size, GROUND_POINTS).T
+        ax.contour(x, y, scene.ground_height(x, y[:, None]), [level], colors=INK, linewidths=0.6)
+
+
+def _section(scene: Scene, plane: Plane) -> list[np.ndarray]:
+    """The ground's surface, and the outline of each building above it."""
+    along, buildings = "xy".index(plane.axes[0]), scene.buildings
+    track = np.full((GROUND_POINTS, 2), plane.at)
+    track[:, along] = np.linspace(-1, 1, GROUND_POINTS) * scene.surface.half_size[along]
+    ground = np.column_stack([track[:, along], scene.ground_height(*track.T)])
+    crossed = shapely.intersection(buildings.outline, shapely.LineString(track[[0, -1]]))
+    parts, owner = shapely.get_parts(crossed, return_index=True)
+    parts, owner = (array[shapely.length(parts) > 0] for array in (parts, owner))
+    low, high = shapely.bounds(parts)[:, along::2].T
+    boxes = shapely.box(low, buildings.bottom[owner], high, buildings.top[owner])
+    if scene.relief:
+        boxes = shapely.difference(boxes, shapely.Polygon([*ground, (ground[-1, 0], -1), (ground[0, 0], -1)]))
+    return [ground, *_rings(boxes)]
+
+
+def draw_wires(ax: Axes, wires: list[np.ndarray], plane: Plane) -> Artist:
+    """All of them, projected. An upright one is a dot in plan."""
+    lines = [plane.seen(wire) for wire in wires]
+    dots = np.reshape([line[0] for line in lines if not np.ptp(line, axis=0).any()], (-1, 2))
+    ax.plot(*dots.T, ".", color=WIRE, markersize=4)
+    return ax.add_collection(LineCollection(lines, colors=WIRE, linewidths=0.9, gid="wires"))
+
+
+def channel_path(setting: Setting) -> np.ndarray:
+    """The channel's corners in m from its foot up, over (corner, axis); empty if there is none."""
+    scenario, scene = setting
+    if not (channel := scenario.channel):
+        return np.empty((0, 3))
+    foot = (*channel.at, float(scene.ground_height(*channel.at)))
+    return np.array([foot, (*foot[:2], foot[2] + channel.height)])
+
+
+def draw_channel(ax: Axes, path: np.ndarray, plane: Plane) -> Artist:
+    """Projected, with a star on the strike point in plan."""
+    points = plane.seen(path)
+    [line] = ax.plot(*points.T, color=CHANNEL, linewidth=1, path_effects=EDGED, gid="channel")
+    if plane.cut == "z":
+        line.set_visible(bool(len(points) and np.ptp(points, axis=0).any()))
+        [line] = ax.plot(*points[:1].T, "*", color=CHANNEL, markeredgecolor=INK, markeredgewidth=0.6, ms=10)
+    return line
