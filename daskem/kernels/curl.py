@@ -10,7 +10,7 @@ import numpy as np
 from daskem.kernels.formulas import Value, add_curl, layer_memory, lossy_update, pole_memory
 from daskem.kernels.layout import ELECTRIC, LANES, Tables
 from daskem.kernels.processor import prefetch
-from daskem.kernels.simd import fma, inline, load, spread, store
+from daskem.kernels.simd import column_at, fma, inline, load, load_unaligned, spread, store
 
 
 class Stencil(NamedTuple):
@@ -31,10 +31,13 @@ class Stencil(NamedTuple):
 
 
 @inline
-def stretch(words: np.ndarray, at: int, difference: Value, a: Value, b: Value) -> Value:
-    psi = layer_memory(load(words, at), difference, a, b)
-    store(words, at, psi)
-    return difference + psi
+def stretch(words: np.ndarray, at: int, apart: int, one: Value, other: Value, a: Value, b: Value) -> Value:
+    """Both differences along an axis, as they are inside its layer."""
+    psi_one = layer_memory(load(words, at), one, a, b)
+    psi_other = layer_memory(load(words, at + apart), other, a, b)
+    store(words, at, psi_one)
+    store(words, at + apart, psi_other)
+    return one + psi_one, other + psi_other
 
 
 @inline
@@ -92,19 +95,18 @@ def update_span(
         x, y, z = load(words, s.own + k), load(words, s.own + n + k), load(words, s.own + 2 * n + k)
         z_over_x, y_over_x = load(words, s.beside_x + 2 * n + k) - z, y - load(words, s.beside_x + n + k)
         x_over_y, z_over_y = load(words, s.beside_y + k) - x, z - load(words, s.beside_y + 2 * n + k)
-        y_over_z, x_over_z = load(words, vertical + n + k) - y, x - load(words, vertical + k)
-        if in_x:
-            z_over_x = stretch(words, s.x_memory + k, z_over_x, ax, bx)
-            y_over_x = stretch(words, s.x_memory + n + k, y_over_x, ax, bx)
-        if in_y:
-            x_over_y = stretch(words, s.y_memory + k, x_over_y, ay, by)
-            z_over_y = stretch(words, s.y_memory + n + k, z_over_y, ay, by)
-        if in_z:
-            az, bz = load(tables.along_z, z_rows + n + k), load(tables.along_z, z_rows + 2 * n + k)
-            y_over_z = stretch(words, z_memory + k, y_over_z, az, bz)
-            x_over_z = stretch(words, z_memory + z_levels + k, x_over_z, az, bz)
+        y_over_z = load_unaligned(words, vertical + n + k) - y
+        x_over_z = x - load_unaligned(words, vertical + k)
+        # Loads cannot pass a store, so these come before the layers', and a GPU waits for all at once.
         dz, at = load(tables.along_z, z_rows + k), s.updated + k
         x, y, z = load(words, at), load(words, at + n), load(words, at + 2 * n)
+        if in_x:
+            z_over_x, y_over_x = stretch(words, s.x_memory + k, n, z_over_x, y_over_x, ax, bx)
+        if in_y:
+            x_over_y, z_over_y = stretch(words, s.y_memory + k, n, x_over_y, z_over_y, ay, by)
+        if in_z:
+            az, bz = load(tables.along_z, z_rows + n + k), load(tables.along_z, z_rows + 2 * n + k)
+            y_over_z, x_over_z = stretch(words, z_memory + k, z_levels, y_over_z, x_over_z, az, bz)
         if in_material:
             rows, rates = tables.coefficients, tables.pole_rates
             x = through_material(words, rows, rates, s, 0, k, x, fma(y_over_z, dz, z_over_y * dy))
@@ -121,18 +123,18 @@ def update_span(
 
 @inline
 def find_stencil(tables: Tables, half: int, i: int, j: int) -> Stencil:
-    n, column = tables.height, tables.columns[i, j]
+    n, column = tables.height, column_at(tables, i, j)
     electric = half == ELECTRIC
     # At the block's edge a column is its own neighbour: there lies a wall, or halo that is thrown away.
-    near_i = max(i - 1, 0) if electric else min(i + 1, tables.columns.shape[0] - 1)
-    near_j = max(j - 1, 0) if electric else min(j + 1, tables.columns.shape[1] - 1)
+    near_i = max(i - 1, 0) if electric else min(i + 1, len(tables.along_x) - 1)
+    near_j = max(j - 1, 0) if electric else min(j + 1, len(tables.along_y) - 1)
     other = 3 * n * (1 - half)
     return Stencil(
         half,
         column.start + 3 * n * half,
         column.start + other,
-        tables.columns[near_i, j].start + other,
-        tables.columns[i, near_j].start + other,
+        column_at(tables, near_i, j).start + other,
+        column_at(tables, i, near_j).start + other,
         column.start + column.x_memory + 2 * n * half,
         column.start + column.y_memory + 2 * n * half,
         column.start + 6 * n,
@@ -156,7 +158,7 @@ def update_air(
 @inline
 def update_half(words: np.ndarray, tables: Tables, half: int, i: int, j: int) -> None:
     """Cut the column where what it meets changes. Constant flags give the common cases loops of their own."""
-    s, column = find_stencil(tables, half, i, j), tables.columns[i, j]
+    s, column = find_stencil(tables, half, i, j), column_at(tables, i, j)
     low, high = tables.low_layer_end, tables.high_layer_start
     in_x, in_y = column.x_memory != 0, column.y_memory != 0
     k, air = 0, max(s.top, low)

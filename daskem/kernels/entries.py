@@ -6,7 +6,7 @@ import numpy as np
 
 from daskem.kernels.formulas import Value, mix, squared_length
 from daskem.kernels.layout import LANES, Round, Tables
-from daskem.kernels.simd import inline, larger, load, spread, store
+from daskem.kernels.simd import column_at, inline, larger, load, load_unaligned, spread, store
 
 
 @inline
@@ -70,19 +70,21 @@ def absorb_second_order(words: np.ndarray, wall: Any, stencil: Any, step: int) -
 @inline
 def pair(words: np.ndarray, one: int, other: int, weight: Value) -> Value:
     """The mean of two columns, between the given level and the next."""
-    below = load(words, one) + load(words, other)
-    return mix(below, load(words, one + 1) + load(words, other + 1), weight) * spread(words, 0.5)
+    below = load_unaligned(words, one) + load_unaligned(words, other)
+    above = load_unaligned(words, one + 1) + load_unaligned(words, other + 1)
+    return mix(below, above, weight) * spread(words, 0.5)
 
 
 @inline
-def track_peak(words: np.ndarray, tables: Tables, peak: Any, i: int, j: int) -> None:
+def track_peak(words: np.ndarray, tables: Tables, peak: Any, i: int, j: int, lane: int) -> None:
     """Keep the largest squared magnitude at the cell's centre south-west of column (i, j).
 
     The columns on that side have taken this step and not the next, in whatever order the sweep goes.
+    One call covers a vector of the entry's levels, from `lane` on.
     """
-    n, columns, west, south = tables.height, tables.columns, max(i - 1, 0), max(j - 1, 0)
-    sw, se = columns[west, south].start, columns[i, south].start
-    nw, ne = columns[west, j].start, columns[i, j].start
+    n, memory, west, south = tables.height, peak.memory + lane, max(i - 1, 0), max(j - 1, 0)
+    sw, se = column_at(tables, west, south).start + lane, column_at(tables, i, south).start + lane
+    nw, ne = column_at(tables, west, j).start + lane, column_at(tables, i, j).start + lane
     whole, half = spread(words, peak.whole_weight), spread(words, peak.half_weight)
     if peak.field == 0:
         x = pair(words, sw + peak.whole, nw + peak.whole, whole)
@@ -94,10 +96,10 @@ def track_peak(words: np.ndarray, tables: Tables, peak: Any, i: int, j: int) -> 
         y = pair(words, sw + 4 * n + peak.half, nw + 4 * n + peak.half, half)
         z = pair(words, sw + 5 * n + peak.whole, sw + 5 * n + peak.whole, whole)
     if peak.field == 2:
-        x = change(words, peak.memory + LANES, x)
-        y = change(words, peak.memory + 2 * LANES, y)
-        z = change(words, peak.memory + 3 * LANES, z)
-    store(words, peak.memory, larger(load(words, peak.memory), squared_length(x, y, z)))
+        x = change(words, memory + LANES, x)
+        y = change(words, memory + 2 * LANES, y)
+        z = change(words, memory + 3 * LANES, z)
+    store(words, memory, larger(load(words, memory), squared_length(x, y, z)))
 
 
 @inline
@@ -108,13 +110,20 @@ def change(words: np.ndarray, memory: int, value: Value) -> Value:
 
 
 @inline
+def capture_levels(
+    words: np.ndarray, tables: Tables, frames: np.ndarray, wanted: Any, i: int, j: int, k0: int, k1: int
+) -> None:
+    box = wanted.box
+    source = column_at(tables, i, j).start + wanted.component * tables.height
+    target = wanted.target + ((i - box[0]) * (box[3] - box[2]) + j - box[2]) * (box[5] - box[4]) - box[4]
+    for k in range(k0, k1):
+        frames[target + k] += wanted.weight * words[source + k]
+
+
+@inline
 def capture(words: np.ndarray, tables: Tables, round_: Round, moment: int, i: int, j: int) -> None:
     for index in range(round_.first_capture[moment], round_.first_capture[moment + 1]):
         wanted = round_.captures[index]
         box = wanted.box
         if box[0] <= i < box[1] and box[2] <= j < box[3]:
-            levels = box[5] - box[4]
-            source = tables.columns[i, j].start + wanted.component * tables.height + box[4]
-            target = wanted.target + ((i - box[0]) * (box[3] - box[2]) + j - box[2]) * levels
-            for k in range(levels):
-                round_.frames[target + k] += wanted.weight * words[source + k]
+            capture_levels(words, tables, round_.frames, wanted, i, j, box[4], box[5])

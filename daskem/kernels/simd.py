@@ -1,7 +1,7 @@
 """Explicit vectors for numba.
 
 Each operation rounds as written, with no remainder loop and no contraction left to the compiler. That is what
-gives the same bits on every path.
+gives the same bits on every path. `daskem.kernels.cuda.compiler` defines the same names for a GPU.
 """
 
 import operator
@@ -12,7 +12,7 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from daskem.kernels.layout import LANES
+from daskem.kernels.layout import LANES, Tables
 
 INDEX = ir.IntType(32)
 
@@ -20,6 +20,11 @@ INDEX = ir.IntType(32)
 inline: Any = njit(
     forceinline=True, _nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True
 )
+
+
+@inline
+def column_at(tables: Tables, i: int, j: int) -> Any:
+    return tables.columns[i, j]
 
 
 class Vector(types.Type):
@@ -51,6 +56,10 @@ def load(_: Any, array: Any, offset: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=4)
 
     return Vector(array.dtype)(array, offset), build
+
+
+# On a GPU, `load` and `store` need an offset that is a multiple of its lanes.
+load_unaligned = load
 
 
 @intrinsic

@@ -72,7 +72,7 @@ def step_column(words: np.ndarray, tables: Tables, round_: Round, t: int, i: int
             else:
                 absorb_first_order(words, tables.walls[index])
         for index in range(first[flat, PEAKS], first[flat + 1, PEAKS]):
-            track_peak(words, tables, tables.peaks[index], i, j)
+            track_peak(words, tables, tables.peaks[index], i, j, 0)
 
 
 @inline

@@ -99,7 +99,7 @@ def _slice_of(runs: list[np.ndarray], start: int, stop: int) -> np.ndarray:
         if start < len(run) and stop > 0:
             parts.append(run[max(start, 0) : stop])
         start, stop = start - len(run), stop - len(run)
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return np.asarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)
 
 
 def _create(

@@ -45,7 +45,8 @@ class Chunk:
         return fields
 
     def __sizeof__(self) -> int:
-        return sum(piece.nbytes for piece in self.pieces)
+        # Words on a GPU take none of the worker's memory, and must not be spilled to free it.
+        return sum(piece.nbytes for piece in self.pieces if isinstance(piece.words, np.ndarray))
 
 
 @concatenate_lookup.register(Chunk)

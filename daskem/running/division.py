@@ -65,7 +65,8 @@ class Division:
     def __str__(self) -> str:
         where = "in memory" if self.mode == "memory" else "streamed through the store"
         exchange = f", {self.steps_per_exchange} steps an exchange" if self.steps_per_exchange else ""
-        workers = f"{self.resources.workers} worker(s) of {self.resources.threads} thread(s)"
+        each = f"of {self.resources.threads} thread(s)" if self.resources.gpu_memory is None else "with a GPU"
+        workers = f"{self.resources.workers} worker(s) {each}"
         return f"{self.counts[0]} × {self.counts[1]} blocks {where} on {workers}{exchange}"
 
     def worker_of(self, block: int) -> int:
@@ -79,8 +80,16 @@ def divide(model: Model, resources: Resources, options: RunOptions) -> Division:
     resident = divider.in_memory()
     if options.mode != "streamed" and resident.fits:
         return resident
-    if options.mode != "memory" and (streamed := divider.streamed()):
+    # Streaming would leave a GPU waiting for the store, so there it has to be asked for.
+    may_stream = options.mode == "streamed" or (options.mode is None and resources.gpu_memory is None)
+    if may_stream and (streamed := divider.streamed()):
         return streamed
+    if resources.gpu_memory is not None:
+        raise RunError(
+            f"{model.grid.cells:,} cells need {gigabytes(resident.worker_bytes)} of memory on each of "
+            f"{resources.workers} GPU(s), which can spare {gigabytes(resources.usable('memory'))}. "
+            'Use larger cells, a smaller domain, more GPUs, or device = "cpu".'
+        )
     raise RunError(
         f"{model.grid.cells:,} cells need {gigabytes(resident.worker_bytes)} of memory in each of "
         f"{resources.workers} worker(s), which can spare {gigabytes(resources.usable('memory'))}"
@@ -125,7 +134,7 @@ class Divider:
             # Halo work grows with the steps and the cost of exchanging falls with them: make the two equal.
             cells = self.model.grid.cells / min(math.prod(counts), self.resources.workers)
             exchange = (
-                COPY_IN_STEPS + EXCHANGE_SECONDS * CELLS_PER_THREAD_SECOND * self.resources.threads / cells
+                COPY_IN_STEPS + EXCHANGE_SECONDS * CELLS_PER_THREAD_SECOND * self.resources.strength / cells
             )
             waste = sum(
                 min(count - 1, 2) / 2 * count / n for count, n in zip(counts, self.shape, strict=True)
@@ -163,7 +172,7 @@ class Divider:
                 n + 2 * halo * (count - 1) for n, count in zip(self.shape, division.counts, strict=True)
             )
 
-        work = area(steps / 2) + STORE_IN_STEPS * self.resources.threads * (area(steps) + area(0)) / steps
+        work = area(steps / 2) + STORE_IN_STEPS * self.resources.strength * (area(steps) + area(0)) / steps
         return work * math.ceil(blocks / self.resources.workers) / blocks
 
     def _asked_counts(self) -> tuple[int, int] | None:

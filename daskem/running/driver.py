@@ -68,7 +68,7 @@ class Attempt:
         self.step = self.saved_step
         self.seconds: float = self.commit.body["stepping_seconds"] if self.commit else 0.0
         self.checkpoint_seconds = options.checkpoint_seconds
-        threads = min(self.division.resources.workers, len(crew.blocks)) * self.division.resources.threads
+        threads = min(self.division.resources.workers, len(crew.blocks)) * self.division.resources.strength
         self.steps_per_second = CELLS_PER_THREAD_SECOND * threads / self.model.grid.cells / 2
 
     @property
@@ -109,7 +109,9 @@ class Attempt:
         else:
             outputs = step_in_memory(self.crew, start, stop)
         self.crew.wait(outputs)
-        self.step, self.steps_per_second = stop, (stop - start) / (time.monotonic() - began)
+        self.step = stop
+        if start >= self.model.sources.quiet_steps:
+            self.steps_per_second = (stop - start) / (time.monotonic() - began)
         if self.store.lease.lost:
             self.store.lease.check()
         recorder.record(outputs, start, stop)
@@ -118,6 +120,7 @@ class Attempt:
     def _leg_end(self) -> int:
         per_round = self.division.steps_per_exchange
         steps = math.ceil(self.steps_per_second * min(LEG_SECONDS, self.checkpoint_seconds))
+        steps += max(self.model.sources.quiet_steps - self.step, 0)
         if per_round:
             rounds = 1 if self.division.mode == "streamed" else LEG_BLOCK_ROUNDS // len(self.crew.blocks)
             steps = per_round * max(min(math.ceil(steps / per_round), rounds), 1)

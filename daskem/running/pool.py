@@ -11,8 +11,8 @@ import dask
 from distributed import Client
 
 from daskem.cluster import connected, start_local
-from daskem.errors import RunError
 from daskem.options import RunOptions
+from daskem.running.gpus import share_gpus
 from daskem.running.resources import Resources, chosen_scheduler, cluster_resources, local_resources
 
 log = logging.getLogger("daskem")
@@ -50,7 +50,9 @@ class Pool:
         found = cluster_resources(
             self.client, self.options, RESTART_SECONDS if self.is_ours else QUEUE_SECONDS
         )
-        return replace(self, resources=self.resources.on(found.addresses) if self.is_ours else found)
+        found = replace(self.resources.on(found.addresses), gpus=found.gpus) if self.is_ours else found
+        # The workers that are left may not have freed their blocks yet.
+        return replace(self, resources=replace(found, gpu_memory=self.resources.gpu_memory))
 
     def split(self, workers: int) -> list["Pool"]:
         """As many pools of at least so many workers as this one makes."""
@@ -62,8 +64,6 @@ class Pool:
 @contextmanager
 def open_pool(options: RunOptions, check: Callable[[Resources], object]) -> Iterator[Pool]:
     """`check` may refuse the resources, before any worker is started here."""
-    if options.device != "cpu":
-        raise RunError("This version of daskem has no CUDA back end.")
     if (scheduler := chosen_scheduler(options)) is not None:
         with connected(scheduler) as client:
             if not client.nthreads():
@@ -76,7 +76,7 @@ def open_pool(options: RunOptions, check: Callable[[Resources], object]) -> Iter
     check(resources := local_resources(options))
     with dask.config.set(LOCAL_CONFIG):
         client = start_local(
-            options.workers or (1 if options.memory_limit else None),
+            resources.workers if options.workers or options.memory_limit or resources.workers > 1 else None,
             # One thread for the blocks, which start their own, and one to write results meanwhile.
             max(resources.threads, 2),
             set_as_default=False,
@@ -84,6 +84,8 @@ def open_pool(options: RunOptions, check: Callable[[Resources], object]) -> Iter
             silence_logs=logging.CRITICAL,
         )
         try:
+            if options.device == "cuda":
+                resources = replace(resources, gpus=share_gpus(client))
             yield Pool(client, options, resources.on(tuple(sorted(client.nthreads()))), is_ours=True)
         finally:
             client.shutdown()

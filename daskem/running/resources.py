@@ -1,13 +1,14 @@
 """The workers that a run has or will have, known without starting any."""
 
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import psutil
 
 from daskem.errors import RunError
 from daskem.options import RunOptions
+from daskem.running.gpus import free_bytes, least_free_bytes, local_gpus, share_gpus
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -17,6 +18,8 @@ PROCESS_BYTES = 260_000_000
 # Dask kills a worker at 95% of its limit. From 70% it spills what it holds, unless daskem started the worker.
 USABLE_SHARE = 0.9
 UNSPILLED_SHARE = 0.7
+# A guess, which steers only the choice of speed-ups.
+THREADS_IN_A_GPU = 75
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,20 @@ class Resources:
     """Each worker's limit in bytes."""
     addresses: tuple[str, ...] = ()
     spills: bool = False
+    gpu_memory: int | None = None
+    """The bytes free on the fullest GPU, if the run is on GPUs."""
+    gpus: dict[str, str] = field(default_factory=dict, hash=False)
+    """Each worker's GPU, by its address."""
+
+    @property
+    def strength(self) -> int:
+        """How many threads a worker steps as fast as."""
+        return self.threads if self.gpu_memory is None else THREADS_IN_A_GPU
 
     def usable(self, mode: str) -> int:
         """The bytes that a worker may use in all. A streamed block is never in Dask's hands to spill."""
+        if self.gpu_memory is not None:
+            return int(self.gpu_memory * USABLE_SHARE)
         return int(self.memory * (UNSPILLED_SHARE if self.spills and mode == "memory" else USABLE_SHARE))
 
     def on(self, addresses: tuple[str, ...]) -> "Resources":
@@ -53,9 +67,11 @@ def local_resources(options: RunOptions) -> Resources:
     """What a cluster started on this machine would have, within the limits of its job or container."""
     from dask.system import CPU_COUNT
 
-    workers = options.workers or 1
+    gpus = local_gpus(options.workers) if options.device == "cuda" else []
+    workers = options.workers or len(gpus) or 1
     limit = options.memory_limit_bytes or min(psutil.virtual_memory().available, _job_limit()) // workers
-    return Resources(workers, options.threads or max(CPU_COUNT // workers, 1), int(limit))
+    threads = options.threads or max(CPU_COUNT // workers, 1)
+    return Resources(workers, threads, int(limit), gpu_memory=min(map(free_bytes, gpus), default=None))
 
 
 def _job_limit() -> float:
@@ -78,7 +94,11 @@ def cluster_resources(client: "Client", options: RunOptions, patience: float | N
     if limit == float("inf"):
         hosts = [worker["host"] for worker in workers.values()]
         limit = min(client.run(_available_memory).values()) / max(map(hosts.count, hosts))
-    return Resources(len(workers), threads, int(limit), tuple(sorted(workers)), spills=True)
+    found = Resources(len(workers), threads, int(limit), tuple(sorted(workers)), spills=True)
+    if options.device == "cuda":
+        gpus = share_gpus(client)
+        return replace(found.on(tuple(gpus)), gpus=gpus, gpu_memory=least_free_bytes(client, gpus))
+    return found
 
 
 def _available_memory() -> int:

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 from distributed import get_worker
 
 from daskem.errors import RunError, StoreError
+from daskem.mesh.grid import Region
 from daskem.running.checkpoint import Checkpoint
 from daskem.running.chunk import Chunk
 from daskem.running.division import Division
@@ -56,14 +57,22 @@ class Workspace:
         self.memo = Memo(
             int(MEMO_SHARE * self.division.resources.memory) * (self.division.mode == "streamed")
         )
+        address = self.division.resources.addresses[worker]
+        self.gpu = self.division.resources.gpus.get(address)
         _check_store(assignment.handshake, worker)
-        _WORKSPACES[assignment.run, self.division.resources.addresses[worker]] = self
+        _WORKSPACES[assignment.run, address] = self
 
     def solver(self, block: int) -> BlockSolver:
-        division = self.division
-        return BlockSolver(
-            self.model, self.blocks[block], division.halo, division.resources.threads, self.memo
+        return self.solver_for(
+            self.blocks[block], self.division.halo, self.division.resources.threads, self.memo
         )
+
+    def solver_for(self, owned: Region, halo: int, threads: int, memo: Memo | None = None) -> BlockSolver:
+        if self.gpu is None:
+            return BlockSolver(self.model, owned, halo, threads, memo)
+        from daskem.solver.gpu_block import GpuBlockSolver
+
+        return GpuBlockSolver(self.model, owned, halo, threads, memo, gpu=self.gpu)
 
 
 def _check_store(handshake: Location, worker: int) -> None:
@@ -84,7 +93,7 @@ def _workspace(run: str) -> Workspace:
 def prepare(run: str, blocks: list[int]) -> None:
     """Voxelise and load this worker's blocks, unless they are streamed, and get the kernels ready."""
     space = _workspace(run)
-    BlockSolver.compile(space.model)
+    space.solver_for(Region(0, 1, 0, 1), halo=1, threads=1).compile()
     for block in blocks if space.division.mode == "memory" else ():
         solver = space.solvers[block] = space.solver(block)
         chunk = Chunk(solver.owned, len(space.model.grid.z.nodes), space.model.dtype)

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ class BlockSolver:
         self.snapshots = Snapshots(model, owned, self.padded)
         delays = np.r_[self.tables.e_sources["delay"], self.tables.h_sources["delay"]]
         self.lead = int(delays.max(initial=0)) + 1
-        self._unused: list[np.ndarray] = []
+        self._unused: list[Any] = []
 
     def at_rest(self) -> Piece:
         """The padded block with every field zero."""
@@ -60,11 +61,9 @@ class BlockSolver:
         for memory in self._unused:
             _zero(memory, self.threads)
 
-    @classmethod
-    def compile(cls, model: Model) -> None:
-        """Load the kernels for a model's precision, compiling them if they are not cached."""
-        corner = cls(model, Region(0, 1, 0, 1), halo=1, threads=1)
-        corner._sweep(corner.at_rest().words, 0, 1, 1)
+    def compile(self) -> None:
+        """Take a step, which loads the kernels and compiles those that are not cached."""
+        self._sweep(self.at_rest().words, 0, 1, 1)
 
     def advance(self, source: Callable[[], Iterable[Piece]], start: int, stop: int) -> tuple[Piece, Outputs]:
         """Take steps start to stop from the pieces that `source` gives, which are left as they are.
@@ -91,9 +90,12 @@ class BlockSolver:
         memory = self._unused.pop() if self._unused else self._fresh_memory()
         aligned = memoryview(memory)[-memory.ctypes.data % CACHE_LINE :][: len(memory) - CACHE_LINE]
         words = np.frombuffer(aligned, self.model.dtype)
-        weakref.finalize(words, _give_back, weakref.ref(self), memory)
+        self._reuse(memory, after=words)
         words[self.records.spare :] = 0
         return Piece(self.padded, words, self.records.starts)
+
+    def _reuse(self, memory: Any, after: object) -> None:
+        weakref.finalize(after, _give_back, weakref.ref(self), memory)
 
     def gather(self, pieces: Iterable[Piece]) -> Piece:
         """A padded block that holds a copy of the pieces."""
@@ -118,10 +120,13 @@ class BlockSolver:
         round_ = Round(
             int(start), self._active(start, stop, end), waves, self.lead, samples, *captures.tables()
         )
-        if not sweep(words, self.tables, round_, self.threads):
+        if not self._take_steps(words, round_):
             return None
         samples[-1] = words[self.tables.taps]
         return Outputs([self.probes.series(start, samples)], list(captures.patches(round_.frames)))
+
+    def _take_steps(self, words: np.ndarray, round_: Round) -> bool:
+        return sweep(words, self.tables, round_, self.threads)
 
     def _peak_patches(self, words: np.ndarray) -> list[Patch]:
         return [patch for peak in self.peaks for patch in peak.patches(words, self.owned)]

@@ -15,6 +15,7 @@ class Piece:
 
     region: Region
     words: np.ndarray
+    """Or a `DeviceArray`, which is sliced alike. A pickled piece has its words on the host."""
     starts: np.ndarray
     """Where each record begins, over (i, j), with one more j for where the row ends."""
 
@@ -32,6 +33,10 @@ class Piece:
     def nbytes(self) -> int:
         return int((self.starts[:, -1] - self.starts[:, 0]).sum()) * self.words.itemsize
 
+    @property
+    def is_one_run(self) -> bool:
+        return np.array_equal(self.starts[1:, 0], self.starts[:-1, -1])
+
     def crop(self, region: Region) -> "Piece":
         """The columns that also lie in a region, which must overlap this one."""
         part, (i0, _, j0, _) = self.region.overlap(region), self.region
@@ -42,13 +47,13 @@ class Piece:
     def runs(self, join: bool = True) -> list[np.ndarray]:
         """The words in order, as views: one for each row, or a single one if the rows touch."""
         begins, ends = self.starts[:, 0], self.starts[:, -1]
-        if join and np.array_equal(begins[1:], ends[:-1]):
+        if join and self.is_one_run:
             return [self.words[begins[0] : ends[-1]]]
         return [self.words[begin:end] for begin, end in zip(begins, ends, strict=True)]
 
     def flat(self) -> np.ndarray:
         runs = self.runs()
-        return runs[0] if len(runs) == 1 else np.concatenate(runs)
+        return np.asarray(runs[0]) if len(runs) == 1 else np.concatenate(runs)
 
     def copy_from(self, other: "Piece", share: int = 0, shares: int = 1) -> None:
         """Take over the columns that both have, or every `shares`-th row of them."""
