@@ -35,4 +35,4 @@ class Interrupts:
     def _note(self, number: int, _: FrameType | None) -> None:
         self.raise_if_any()
         self.received = number
-        log.warning("Stopping after a checkpoint. Interrupt again to stop at once.")
+        log.warning('Stopping after a checkpoint, for "daskem resume". Interrupt again to stop at once.')
