@@ -55,13 +55,19 @@ class Model:
         """Step n yields the samples at n dt, and the last of those is at or just after the duration."""
         return math.ceil(self.scenario.duration / self.grid.dt - TIME_TOLERANCE) + 1
 
+    @cached_property
+    def meshed_scene(self) -> Scene:
+        """A struck building is not meshed: the currents of the tower model stand for it."""
+        name = self.scenario.channel and self.scenario.channel.strikes
+        return self.scene.without(name) if name and not self.wiring.struck else self.scene
+
     def media(self, region: Region) -> Media:
-        media, sleeves = voxelize(self.scene, self.grid, region), self.wiring.sleeves
+        media, sleeves = voxelize(self.meshed_scene, self.grid, region), self.wiring.sleeves
         return sleeves.applied(media, region) if sleeves else media
 
     @cached_property
     def readings(self) -> list[Readings]:
-        groups = [probe_readings(self.scenario, self.scene, self.grid), *self.wiring.readings]
+        groups = [probe_readings(self.scenario, self.meshed_scene, self.grid), *self.wiring.readings]
         return [group for group in groups if group.names]
 
     @cached_property
@@ -123,7 +129,8 @@ class Model:
 
     def _lattice(self, plane: tuple[int, float] | None, stride: int) -> Lattice:
         x, y, z = self.scenario.domain.size
-        return Lattice.over(self.grid, [(-x / 2, x / 2), (-y / 2, y / 2), (-math.inf, z)], plane, stride)
+        bounds = [(-x / 2, x / 2), (-y / 2, y / 2), (-math.inf, z + self.scene.relief)]
+        return Lattice.over(self.grid, bounds, plane, stride)
 
 
 def build_model(scenario: Scenario, scene: Scene | None = None) -> Model:
