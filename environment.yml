@@ -11,6 +11,7 @@ dependencies:
   - numba>=0.61
   - numcodecs>=0.14
   - numpy>=2.1
+  - pillow>=10
   - psutil>=6
   - pyarrow>=17
   - pydantic>=2.9
@@ -27,7 +28,9 @@ dependencies:
   - h5netcdf>=1.6
   - h5py>=3.12
   - hypothesis>=6.120
+  - ipykernel>=6.29
   - mypy>=1.15
+  - nbclient>=0.10
   - pyogrio>=0.10
   - pytest-timeout>=2.3
   - pytest>=8
