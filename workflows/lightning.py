@@ -36,7 +36,7 @@ TOWERS = {
 }
 SEED, PITCH, BUILT_SHARE, CLEARING = 2016, 130, 0.6, 150
 FIGURE_TIME, FIGURE_LEVELS = "10 us", ((0, 375), (150, 600))
-PROBES = {"near east": (325, 0), "far east": (585, 0), "among the towers": (0, -345), "north": (65, 585)}
+PROBES = {"east": (195, 65), "west": (-715, -65), "among the towers": (0, -345), "north": (65, 455)}
 
 
 def seeded_blocks() -> list[dict[str, Any]]:

@@ -15,7 +15,7 @@ WALL_LIGHT = (0.62, 0.82)
 
 
 class Columns(PolyCollection):
-    """Faces painted from far to near by their place on the map, where mplot3d would sort tall ones wrongly."""
+    """Faces painted from far to near by their place on the map. mplot3d would sort tall ones wrongly."""
 
     def __init__(self, image: Image, colours: ScalarMappable) -> None:
         super().__init__([], linewidths=0.25, rasterized=True)

@@ -89,8 +89,8 @@ def shielding(
     data = on_plane(stored_map(results, "peaks", name), x=x, y=y, z=z)
     field = choose(field, _peak_fields(data), "field")
     plane = data[shielding_name(field)].compute()
-    low, high = np.nanquantile(plane.values.clip(-MOST_DECIBELS, MOST_DECIBELS), [0.001, 0.9])
-    high = scale_end(plane, max(high, 3), limit)
+    low, high = np.quantile(np.r_[0, plane.values[np.isfinite(plane.values)]], [0.001, 0.99])
+    high = scale_end(plane, np.clip(high, 3, MOST_DECIBELS), limit)
     norm = TwoSlopeNorm(0, min(low, -high / 4), high)
     colours = Scale(norm, "RdBu", f"Shielding of peak |{symbol(field)}| (dB)")
     # A conductor's infinite shielding would be drawn as missing.
@@ -151,8 +151,8 @@ def draw_plane(ax: Axes, data: xr.DataArray, scale: Scale, setting: Setting) -> 
     colours = colormaps[scale.colours].with_extremes(bad="0.8")
     values = data.transpose(*plane.axes[::-1]).values
     mesh = ax.pcolormesh(across, up, values, norm=scale.norm, cmap=colours, rasterized=True)
-    draw_setting(ax, setting, plane)
     plane.frame(ax, across, up)
+    draw_setting(ax, setting, plane)
     ax.set_title(caption(data), fontsize="medium")
     return mesh
 
@@ -172,5 +172,5 @@ def caption(data: xr.DataArray) -> str:
 
 def cell_edges(centres: np.ndarray) -> np.ndarray:
     """Midway between points. A lone point gets a cell 1 m wide."""
-    padded = np.pad(centres, 1, "reflect", reflect_type="odd") if len(centres) > 1 else centres + [-1, 0, 1]
+    padded = np.pad(centres, 1, "reflect", reflect_type="odd") if len(centres) > 1 else centres + np.arange(-1, 2)
     return (padded[:-1] + padded[1:]) / 2

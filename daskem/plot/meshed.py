@@ -65,7 +65,7 @@ def _tops(model: Model, media: Media) -> np.ndarray:
 
 
 def permittivity(model: Model, axis: int, at: float) -> tuple[Image, float]:
-    """|eps_r| at `FREQUENCY` on the upright edges of the plane of nodes nearest to `at`, and where that is."""
+    """|eps_r| at `FREQUENCY` on the upright edges of the plane of nodes nearest to `at`, and its place."""
     grid = model.grid
     node = int(abs(grid.axes[axis].nodes - at).argmin())
     along, across = _columns(grid.axes[1 - axis])

@@ -1,18 +1,21 @@
 """Buildings, ground, channel and wires, as lines over a plane."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patheffects import withStroke
 
+from daskem.mesh.meshing import build_grid
 from daskem.mesh.scene import Scene
+from daskem.mesh.strike import strike_legs
 from daskem.mesh.wires.layout import lay_out
+from daskem.mesh.wires.wiring import build_wiring
 from daskem.plot.selection import Setting
 from daskem.plot.style import AXIS_LABELS, CHANNEL, INK, WIRE
+from daskem.scenario.units import show
 
 GROUND_POINTS = 512
 HALO = [withStroke(linewidth=1.8, foreground="white", alpha=0.7)]
@@ -43,9 +46,17 @@ class Plane(NamedTuple):
 
 
 def draw_setting(ax: Axes, setting: Setting, plane: Plane) -> None:
+    """A section leaves out the wires and the channel unless they come within a cell of it."""
+    axis = "xyz".index(plane.cut)
+    reach = np.inf if plane.cut == "z" else setting.scenario.domain.cell[axis]
+
+    def is_near(points: np.ndarray) -> bool:
+        return points[:, axis].min() - reach <= plane.at <= points[:, axis].max() + reach
+
     draw_outlines(ax, setting.scene, plane)
-    draw_wires(ax, [strand.points for strand in lay_out(*setting)[0]], plane)
-    draw_channel(ax, channel_path(setting), plane)
+    draw_wires(ax, [strand.points for strand in lay_out(*setting)[0] if is_near(strand.points)], plane)
+    if len(path := channel_path(setting)) and is_near(path):
+        draw_channel(ax, path, plane)
 
 
 def draw_outlines(ax: Axes, scene: Scene, plane: Plane) -> None:
@@ -58,8 +69,8 @@ def draw_outlines(ax: Axes, scene: Scene, plane: Plane) -> None:
         _draw_shore(ax, scene, plane.at)
     else:
         cut = _section(scene, plane)
-    width = 0.6 if len(cut) < 500 else 0.25
-    halo = [withStroke(linewidth=2.5 * width, foreground="white", alpha=0.6)]
+    width = 0.7 if len(cut) < 500 else 0.25
+    halo = [withStroke(linewidth=2 * width, foreground="white", alpha=0.5)]
     ax.add_collection(LineCollection(cut, colors=INK, linewidths=width, path_effects=halo, gid="cut"))
 
 
@@ -95,12 +106,12 @@ def _section(scene: Scene, plane: Plane) -> list[np.ndarray]:
     return [ground, *_rings(boxes)]
 
 
-def draw_wires(ax: Axes, wires: list[np.ndarray], plane: Plane) -> Artist:
+def draw_wires(ax: Axes, wires: list[np.ndarray], plane: Plane) -> None:
     """All of them, projected. An upright one is a dot in plan."""
     lines = [plane.seen(wire) for wire in wires]
     dots = np.reshape([line[0] for line in lines if not np.ptp(line, axis=0).any()], (-1, 2))
     ax.plot(*dots.T, ".", color=WIRE, markersize=4)
-    return ax.add_collection(LineCollection(lines, colors=WIRE, linewidths=0.9, gid="wires"))
+    ax.add_collection(LineCollection(lines, colors=WIRE, linewidths=0.9, gid="wires"))
 
 
 def channel_path(setting: Setting) -> np.ndarray:
@@ -108,15 +119,22 @@ def channel_path(setting: Setting) -> np.ndarray:
     scenario, scene = setting
     if not (channel := scenario.channel):
         return np.empty((0, 3))
-    foot = (*channel.at, float(scene.ground_height(*channel.at)))
-    return np.array([foot, (*foot[:2], foot[2] + channel.height)])
+    may_strike_wire = channel.strikes and scenario.wires
+    foot = build_wiring(scenario, scene, build_grid(scenario, scene)).struck if may_strike_wire else None
+    legs = strike_legs(channel, scene, foot)[-len(channel.path) - 1 :]
+    return np.array([legs[0].start, *(leg.end for leg in legs)])
 
 
-def draw_channel(ax: Axes, path: np.ndarray, plane: Plane) -> Artist:
-    """Projected, with a star on the strike point in plan."""
+def draw_channel(ax: Axes, path: np.ndarray, plane: Plane) -> None:
+    """Projected. A plan has a star on the strike point, or an arrow if that is out of view."""
     points = plane.seen(path)
-    [line] = ax.plot(*points.T, color=CHANNEL, linewidth=1, path_effects=EDGED, gid="channel")
-    if plane.cut == "z":
-        line.set_visible(bool(len(points) and np.ptp(points, axis=0).any()))
-        [line] = ax.plot(*points[:1].T, "*", color=CHANNEL, markeredgecolor=INK, markeredgewidth=0.6, ms=10)
-    return line
+    if np.any(points != points[:1]):
+        ax.plot(*points.T, color=CHANNEL, linewidth=1, path_effects=EDGED, gid="channel")
+    if plane.cut != "z" or not len(points):
+        return
+    ax.plot(*points[0], "*", color=CHANNEL, markeredgecolor=INK, markeredgewidth=0.6, ms=10, gid="strike")
+    if (beyond := max(abs(points[0]) / (ax.get_xlim()[1], ax.get_ylim()[1]))) > 1:
+        arrow = {"arrowstyle": "->", "color": INK, "path_effects": HALO}
+        label, edge = f"strike at\n{show(np.hypot(*points[0]), 'm', 3)}", points[0] / beyond
+        style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "small", "path_effects": HALO}
+        ax.annotate(label, 0.98 * edge, 0.68 * edge, arrowprops=arrow, **style)

@@ -33,7 +33,7 @@ def waveforms(
     """A panel for each of `fields`, such as "Ez", "dHydt", "V" and "I", with a curve for each of `probes`.
 
     By default it shows every field that is not negligible, at up to 8 evenly chosen probes of each kind.
-    `exact` adds, dashed, theory for the same strike over bare, flat ground. It is on if the ground is perfect.
+    `exact` adds, dashed, theory for the same strike over bare, flat ground. It is on for perfect ground.
     """
     described(results)
     groups = _chosen(results, _listed(probes), _listed(fields))
@@ -51,7 +51,7 @@ def waveforms(
     entries: list[tuple[Artist, str]] = [(Line2D([], [], color=colours[name]), short(name)) for name in names]
     if expected:
         entries.append((Line2D([], [], color="black", **THEORY_STYLE), expected.label))  # type: ignore[arg-type]
-    add_legend(figure, entries, loc="outside upper center", ncols=min(len(entries), 1 + 2 * columns))
+    add_legend(figure, entries, loc="outside upper center", ncols=min(len(entries), 3 * columns))
     figure.align_ylabels()
     return figure
 

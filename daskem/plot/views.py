@@ -58,9 +58,9 @@ MOST_GRID_LINES = 120
 
 def scene(scenario: Scenario | xr.DataTree, *, x: Quantity = None, y: Quantity = None) -> Figure:
     """`plan`, `perspective` and `section` on one page, for a scenario or for a run's results."""
-    view, figure = _View(scenario), Picture(11.5, 8.6)
+    view, figure = _View(scenario), Picture(12, 8.6)
     figure.set_layout_engine("constrained")
-    places = figure.add_gridspec(2, 2, height_ratios=[3, 2])
+    places = figure.add_gridspec(2, 2, height_ratios=[3, 2], wspace=0)
     view.plan(plan_axes := figure.add_subplot(places[0, 0]))
     view.perspective(figure.add_subplot(places[0, 1], projection="3d"))
     plane = view.section(figure.add_subplot(places[1, :]), x, y)
@@ -148,7 +148,7 @@ class _View:
         bottom = self.wires[..., 2].min(initial=0)
         ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]], zlim=(bottom, top), proj_type="ortho")
         spans = np.array([np.ptp(x), np.ptp(y), top - bottom])
-        ax.set_box_aspect(spans.clip(spans.max() / 4), zoom=0.92)
+        ax.set_box_aspect(spans.clip(spans.max() / 4), zoom=1.08)
         ax.view_init(elevation, azimuth)
         for axis, label in zip((ax.xaxis, ax.yaxis, ax.zaxis), AXIS_LABELS.values(), strict=True):
             axis.set(label_text=label, pane_color="white", major_locator=MaxNLocator(4, steps=[1, 2, 5, 10]))
@@ -183,6 +183,7 @@ class _View:
         ax.pcolormesh(across, up, values.T, norm=colours.norm, cmap=colours.cmap, rasterized=True)
 
     def _draw_parts(self, ax: Axes, plane: Plane, image: meshed.Image) -> None:
+        plane.frame(ax, image.across, image.up)
         lines = [self.model.grid.axes["xyz".index(name)] for name in plane.axes]
         if all(line.inner.stop - line.inner.start <= MOST_GRID_LINES for line in lines):
             style: dict[str, Any] = {"color": "black", "alpha": 0.1, "linewidth": 0.3}
@@ -192,7 +193,6 @@ class _View:
         draw_wires(ax, list(self.wires), plane)
         draw_channel(ax, self.channel, plane)
         ax.plot(*plane.seen(self.probes).T, clip_on=False, zorder=4, gid="probes", **PROBE_STYLE)
-        plane.frame(ax, image.across, image.up)
 
     def _label_probes(self, ax: Axes) -> None:
         names: dict[tuple[float, float], list[str]] = {}
