@@ -63,7 +63,8 @@ class BlockSolver:
 
     def compile(self) -> None:
         """Take a step, which loads the kernels and compiles those that are not cached."""
-        self._sweep(self.at_rest().words, 0, 1, 1)
+        step = self.model.sources.quiet_steps
+        self._sweep(self.at_rest().words, step, step + 1, step + 1)
 
     def advance(self, source: Callable[[], Iterable[Piece]], start: int, stop: int) -> tuple[Piece, Outputs]:
         """Take steps start to stop from the pieces that `source` gives, which are left as they are.
@@ -120,7 +121,7 @@ class BlockSolver:
         round_ = Round(
             int(start), self._active(start, stop, end), waves, self.lead, samples, *captures.tables()
         )
-        if not self._take_steps(words, round_):
+        if stop > self.model.sources.quiet_steps and not self._take_steps(words, round_):
             return None
         samples[-1] = words[self.tables.taps]
         return Outputs([self.probes.series(start, samples)], list(captures.patches(round_.frames)))
