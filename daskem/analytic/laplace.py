@@ -1,5 +1,7 @@
 """Numerical Laplace transforms of sampled waveforms, by a damped FFT."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 WRAP_AROUND = 1e-6
@@ -12,18 +14,25 @@ class DampedTransform:
     """
 
     def __init__(self, count: int, dt: float) -> None:
-        self.count = count
+        self.count, self.dt = count, dt
         self.size = _fast_length(2 * count + 2000)
         damping = -np.log(WRAP_AROUND) / (self.size * dt)
         self.s = damping + 2j * np.pi * np.fft.rfftfreq(self.size, dt)
         self._envelope = np.exp(-damping * dt * np.arange(self.size))
+        # A delay between samples rings at the highest frequency, and undoing the damping would amplify that.
+        self._smoothing = 1 - np.sinh(self.s * dt / 2) ** 4
 
     def forward(self, samples: np.ndarray) -> np.ndarray:
         """The spectrum of up to `size` samples along the last axis."""
         return np.fft.rfft(samples * self._envelope[: samples.shape[-1]], self.size)
 
     def inverse(self, spectrum: np.ndarray) -> np.ndarray:
-        return np.fft.irfft(spectrum, self.size)[..., : self.count] / self._envelope[: self.count]
+        damped = np.fft.irfft(spectrum * self._smoothing, self.size)
+        return damped[..., : self.count] / self._envelope[: self.count]
+
+    def of(self, waveform: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """The spectrum of a function of time."""
+        return self.forward(waveform(self.dt * np.arange(self.size)))
 
 
 def _fast_length(least: int) -> int:

@@ -1,7 +1,7 @@
 """A return stroke as current waves that travel along straight legs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
 
 import numpy as np
@@ -40,6 +40,12 @@ class Leg:
     @property
     def rises_vertically(self) -> bool:
         return self.start[:2] == self.end[:2] and self.end[2] > self.start[2]
+
+    @property
+    def image(self) -> "Leg":
+        """The mirror image in perfect ground at z = 0."""
+        start, end = ((x, y, -z) for x, y, z in (self.start, self.end))
+        return replace(self, start=start, end=end, scale=-self.scale)
 
     def points(self, along: np.ndarray) -> np.ndarray:
         """Positions over (point, axis) at distances from the start."""

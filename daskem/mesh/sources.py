@@ -33,3 +33,5 @@ class Sources:
 
     Workers call it as the run goes. A sample must not depend on the range asked for or on the run's length.
     """
+    quiet_steps: int = 0
+    """Steps at the start in which every wave is zero, so that they need not be taken."""

@@ -1,23 +1,22 @@
 """The return stroke as impressed currents on the grid."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 
-from daskem.analytic.legs import Leg, Point
+from daskem.analytic.legs import Echoes, Leg, Point
 from daskem.analytic.stroke import channel_legs
-from daskem.errors import ScenarioError
+from daskem.errors import DaskemError, ScenarioError
 from daskem.mesh.deposit import cell_crossings, edge_densities
+from daskem.mesh.distant import distant_sources
 from daskem.mesh.footing import footing
 from daskem.mesh.grid import Grid
+from daskem.mesh.scene import Scene, has_distant_strike
 from daskem.mesh.sources import SOURCE, Sources
 from daskem.mesh.top_layer import LayerCurrents
 from daskem.mesh.waves import RunningMeans, Sampler, Stacked, Windowed
-from daskem.scenario import Scenario
-
-if TYPE_CHECKING:
-    from daskem.mesh.scene import Scene
+from daskem.scenario import Channel, Scenario
 
 Excitation = tuple[np.ndarray, Sampler, int]
 """Entries, the sampler of their waves, and how many waves it gives."""
@@ -25,18 +24,51 @@ Excitation = tuple[np.ndarray, Sampler, int]
 MOST_HALVINGS = 6
 
 
-def strike_sources(scenario: Scenario, scene: "Scene", grid: Grid, foot: Point | None = None) -> Sources:
+def strike_sources(scenario: Scenario, scene: Scene, grid: Grid, foot: Point | None = None) -> Sources:
     """The sources of the scenario's channel, if any. A `foot` in m is the point of a wire that it strikes."""
     channel = scenario.channel
     if channel is None:
         return _join([])
-    x, y = channel.at
-    base = foot or (x, y, float(scene.ground_height(np.array([x]), np.array([y]))[0]))
-    legs = channel_legs(channel, base)
-    below_lid = [*(_below_lid(leg, grid) for leg in legs), *footing(legs[0], scene, grid)]
+    legs = strike_legs(channel, scene, foot)
+    if has_distant_strike(scenario):
+        return distant_sources(legs[0], scene, grid)
+    _check_path(legs, channel, grid)
+    below_lid = [
+        *(part for leg in legs for part in _below_lid(leg, grid)),
+        *footing(_into_ground(legs), scene, grid),
+    ]
     sources = _join([*below_lid, *_in_top_layer(legs[-1], grid)])
-    _check_clear_of_walls(sources.entries, grid, base)
+    _check_clear_of_walls(sources.entries, grid, legs[0].start)
     return sources
+
+
+def strike_legs(channel: Channel, scene: Scene, foot: Point | None = None) -> list[Leg]:
+    """The stroke as it stands in the scene: on a wire's point, on a building, or on the ground."""
+    if foot or not channel.strikes:
+        return channel_legs(channel, foot or (*channel.at, float(scene.ground_height(*channel.at))))
+    try:
+        centre, base, top = scene.building(channel.strikes)
+    except DaskemError as error:
+        raise ScenarioError([f"channel.strikes: {error}"]) from None
+    return channel_legs(channel, (*centre, base), top - base)
+
+
+def _into_ground(legs: list[Leg]) -> Leg:
+    """A leg that starts with the whole current at the ground: in a tower, the wave down and its echo."""
+    if legs[0].scale > 0:
+        return legs[0]
+    down, up = legs[:2]
+    return replace(up, current=Echoes(down.current, down.length / down.speed, 0, 1 + up.scale, 0))
+
+
+def _check_path(legs: list[Leg], channel: Channel, grid: Grid) -> None:
+    """The layers carry only a vertical channel, so its corners and its foot must lie between them."""
+    low, high = np.array([axis.nodes[[axis.inner.start, axis.inner.stop]] for axis in grid.axes]).T
+    for index, leg in enumerate(legs[-len(channel.path) - 1 :], -1):
+        if np.any(np.less(leg.start, low - 1e-6) | np.greater(leg.start, high + 1e-6)):
+            place = "[{:g}, {:g}, {:g}] m".format(*leg.start)
+            key = f"path[{index}]" if index >= 0 else "strikes"
+            raise ScenarioError([f"channel.{key}: {place} is not inside the domain. Enlarge domain.size."])
 
 
 def _join(excitations: Iterable[Excitation]) -> Sources:
@@ -49,11 +81,13 @@ def _join(excitations: Iterable[Excitation]) -> Sources:
     return Sources(np.concatenate(groups), Stacked(samplers))
 
 
-def _below_lid(leg: Leg, grid: Grid) -> Excitation:
+def _below_lid(leg: Leg, grid: Grid) -> Iterator[Excitation]:
     """Each piece of a leg carries the current's mean over the time the wave takes to cross it."""
     length = leg.length
     if leg.rises_vertically:
         length = min(length, grid.z.nodes[grid.z.inner.stop] - leg.start[2])
+    if length <= 0:
+        return
     cuts = cell_crossings(leg, grid, length)
     entries = edge_densities(grid, leg.points(cuts[:-1]), leg.points(cuts[1:]))
     middles, crossing_times = (cuts[:-1] + cuts[1:]) / 2, np.diff(cuts) / leg.speed
@@ -65,7 +99,7 @@ def _below_lid(leg: Leg, grid: Grid) -> Excitation:
     entries["amplitude"] *= leg.strength(middles)[piece]
     entries["delay"] = np.maximum(leg.delay(middles) - widths[wave] / 2, 0)[piece] / grid.dt
     entries["wave"] = wave[piece]
-    return entries, RunningMeans(leg.current, tuple(widths), grid.dt), len(widths)
+    yield entries, RunningMeans(leg.current, tuple(widths), grid.dt), len(widths)
 
 
 def _in_top_layer(leg: Leg, grid: Grid) -> Iterator[Excitation]:

@@ -43,13 +43,13 @@ class Stacked:
 class Windowed:
     """Serves any range from fixed windows of steps, for `count` waves whose rounding depends on the range."""
 
-    def __init__(self, sampler: Sampler, count: int) -> None:
-        self._sampler, self._count = sampler, count
+    def __init__(self, sampler: Sampler, count: int, longest: int = LONGEST_WINDOW) -> None:
+        self._sampler, self._count, self._longest = sampler, count, longest
         self._kept: dict[tuple[int, int], np.ndarray] = {}
         self._lock = Lock()
 
-    def __reduce__(self) -> tuple[type, tuple[Sampler, int]]:
-        return Windowed, (self._sampler, self._count)
+    def __reduce__(self) -> tuple[type, tuple[Sampler, int, int]]:
+        return Windowed, (self._sampler, self._count, self._longest)
 
     def __call__(self, start: int, stop: int) -> np.ndarray:
         samples = np.zeros((self._count, stop - start))
@@ -58,9 +58,9 @@ class Windowed:
             self._kept = {
                 (first, end): values
                 for (first, end), values in self._kept.items()
-                if start - LONGEST_WINDOW < end and first < stop + LONGEST_WINDOW
+                if start - FIRST_WINDOW < end and first < stop + self._longest
             }
-            for first, end in _windows(start, stop):
+            for first, end in _windows(start, stop, self._longest):
                 if (first, end) not in self._kept:
                     self._kept[first, end] = self._sampler(first, end)
                 low, high = max(start, first), min(stop, end)
@@ -68,11 +68,11 @@ class Windowed:
         return samples
 
 
-def _windows(start: int, stop: int) -> Iterator[tuple[int, int]]:
+def _windows(start: int, stop: int, longest: int) -> Iterator[tuple[int, int]]:
     """The windows that a range touches. They start short, so that a run starts soon."""
     first = 0
     while first < stop:
-        end = first + min(max(3 * first, FIRST_WINDOW), LONGEST_WINDOW)
+        end = first + min(max(3 * first, FIRST_WINDOW), longest)
         if end > start:
             yield first, end
         first = end

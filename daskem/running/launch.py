@@ -28,6 +28,8 @@ def start_run(scenario: Scenario, location: Location, options: RunOptions) -> No
     store = ResultStore(location)
     store.check_replaceable(options.overwrite)
     model = build_model(scenario)
+    for note in model.scene.report.notes:
+        log.info("%s", note)
     for warning in cautions(model):
         log.warning("%s", warning)
     with open_pool(options, partial(check_fits, model, location, options)) as pool, store.lease:
@@ -54,7 +56,17 @@ def resume_run(
             open_pool(options, partial(check_fits, model, location, options)) as pool,
             Interrupts() as interrupts,
         ):
+            _rewind_to_new_frames(model, stored.duration, store)
             carry_out(model, store, pool, interrupts)
+
+
+def _rewind_to_new_frames(model: Model, old_duration: float, store: ResultStore) -> None:
+    """A run steps a little past its duration, so a longer one may want a frame from before its checkpoint."""
+    for commit in store.commits.newest_first():
+        for wanted, whole in zip(model.scenario.snapshots, model.snapshots, strict=True):
+            if len(model.frames_in(whole, 0, commit.step)) > len(wanted.schedule(old_duration)):
+                store.commits.discard(commit)
+                break
 
 
 def _continued(

@@ -15,11 +15,10 @@ def reference_model(model: Model) -> Model | None:
     peaks = tuple(wanted.replace(shielding=False) for wanted in model.scenario.peaks if wanted.shielding)
     if not peaks:
         return None
-    solids = model.scene.solids
     return replace(
         model,
         scenario=model.scenario.model_copy(update={"peaks": peaks, "snapshots": ()}),
-        scene=replace(model.scene, solids=solids.take(solids.top_follows)),
+        scene=model.scene.without(),
     )
 
 

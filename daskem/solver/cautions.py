@@ -14,6 +14,7 @@ from daskem.solver.model import Model
 
 CELLS_ON_THE_FRONT = 10
 CELLS_FROM_THE_CHANNEL = 5
+FAINT = 0.01
 
 _CUT_CHANNEL = (
     "The channel above the domain is missing, and no absorbing wall can supply its field: once the front "
@@ -29,7 +30,17 @@ BOUNDARY_FAULTS = {
 
 
 def cautions(model: Model) -> list[str]:
-    checks = _boundary, _outputs, _front, _near_probes, _small_buildings, _skin_depths
+    checks = (
+        _boundary,
+        _outputs,
+        _frames,
+        _strike,
+        _arrival,
+        _front,
+        _near_probes,
+        _small_buildings,
+        _skin_depths,
+    )
     return [caution for check in checks for caution in check(model)]
 
 
@@ -44,6 +55,42 @@ def _outputs(model: Model) -> Iterator[str]:
     for wanted in model.scenario.peaks:
         if wanted.shielding and not len(model.scene.buildings.name):
             yield f'peaks "{wanted.name}": there are no buildings, so the shielding is 0 dB.'
+
+
+def _arrival(model: Model) -> Iterator[str]:
+    if (quiet := model.sources.quiet_steps) >= model.steps:
+        arrival = show(quiet * model.grid.dt, "s")
+        yield f"duration: the run ends before the strike's field reaches the domain, at {arrival}. Raise it."
+
+
+def _frames(model: Model) -> Iterator[str]:
+    for wanted in model.scenario.snapshots:
+        if wanted.every and wanted.every < model.grid.dt:
+            yield (
+                f'snapshots "{wanted.name}": every = {show(wanted.every, "s")} is under a step '
+                f"({show(model.grid.dt, 's')}), so the extra frames are only interpolated. Raise it."
+            )
+
+
+def _strike(model: Model) -> Iterator[str]:
+    """Most of these come from a unit left out."""
+    scenario, bare = model.scenario, "Check the units: a bare number is SI."
+    if not (channel := scenario.channel):
+        if not any(part.voltage or part.current for part in scenario.parts):
+            yield "There is no source, so every field stays zero. Add a channel."
+        return
+    reached = np.abs(channel.current(np.linspace(0, scenario.duration, 10_000))).max()
+    if reached <= FAINT * abs((shape := channel.current.shape).peak):
+        yield (
+            f"channel.current: it reaches only {show(reached, 'A', 2)} by the run's end, against "
+            f"{show(shape.peak, 'A')} at {show(shape.peak_time, 's', 3)}. {bare}"
+        )
+    lengths = {"height": channel.height} | ({"decay": channel.decay} if channel.model == "mtle" else {})
+    for key, length in lengths.items():
+        if length < 2 * scenario.domain.cell[2]:
+            yield f"channel.{key}: {length:g} m is under two cells. {bare}"
+    if channel.speed < FAINT * C0:
+        yield f'channel.speed: {channel.speed:g} m/s is very slow. For a part of c, write as in "0.5 c".'
 
 
 def _front(model: Model) -> Iterator[str]:

@@ -7,6 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from daskem.errors import ScenarioError
+from daskem.maps.footprints import some
 from daskem.mesh.grid import Grid, Region
 from daskem.mesh.media import Media
 from daskem.mesh.meshing import build_grid
@@ -137,6 +139,27 @@ def build_model(scenario: Scenario, scene: Scene | None = None) -> Model:
     """Mesh a scenario. A stored run brings its own scene, so that it needs none of the scenario's files."""
     scene = scene or build_scene(scenario)
     grid = build_grid(scenario, scene)
+    _refuse_outputs_below_the_soil(scenario, scene, grid)
     wiring = build_wiring(scenario, scene, grid)
     sources = wiring.sources_with(strike_sources(scenario, scene, grid, wiring.struck))
     return Model(scenario, scene, grid, sources, wiring)
+
+
+def _refuse_outputs_below_the_soil(scenario: Scenario, scene: Scene, grid: Grid) -> None:
+    """There they would read the absorbing layer."""
+    buried = [probe for probe in scenario.all_probes if probe.z < 0]
+    heights = {
+        "probes": {probe.name: probe.z + float(scene.ground_height(*probe.at)) for probe in buried},
+        "snapshots": {wanted.name: wanted.z or 0 for wanted in scenario.snapshots},
+        "peaks": {wanted.name: wanted.z or 0 for wanted in scenario.peaks},
+    }
+    bottom, problems = grid.z.nodes[grid.z.inner.start], []
+    for key, named in heights.items():
+        if deep := [f'"{name}"' for name, z in named.items() if z < bottom - 1e-6 * grid.z.sizes.min()]:
+            lowest = min(named.values())
+            problems.append(
+                f"{key} {some(deep)}: z = {lowest:g} m is below the lowest cell ({bottom:.3g} m). Raise z "
+                f"or, in lossy ground, extend the cells by a [[domain.refine]] with z = [{lowest:g}, 0]."
+            )
+    if problems:
+        raise ScenarioError(problems)

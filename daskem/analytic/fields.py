@@ -1,0 +1,152 @@
+"""A return stroke's fields in time, over perfect and lossy ground."""
+
+from collections.abc import Callable, Sequence
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from daskem.analytic.dipoles import arrival, perfect_response
+from daskem.analytic.laplace import DampedTransform
+from daskem.analytic.legs import Leg
+from daskem.analytic.lossy import LossyResponse
+from daskem.analytic.soil import Soil
+from daskem.analytic.stroke import channel_legs
+from daskem.constants import C0, Z0
+from daskem.scenario import Channel
+
+Stroke = Channel | Sequence[Leg]
+Response = Callable[[Leg, np.ndarray, float, DampedTransform], np.ndarray]
+
+FEWEST_SAMPLES, MOST_SAMPLES = 2**11, 2**19
+SHARPEST_BEND = 2e-3
+"""The largest second difference of the sampled current, as a share of its peak."""
+
+
+class Fields(NamedTuple):
+    """E in V/m and H in A/m, each over the times' axes and then the points' axes."""
+
+    Ex: np.ndarray
+    Ey: np.ndarray
+    Ez: np.ndarray
+    Hx: np.ndarray
+    Hy: np.ndarray
+    Hz: np.ndarray
+
+
+def exact_fields(stroke: Stroke, points: ArrayLike, t: ArrayLike) -> Fields:
+    """The fields over perfect ground at `points` (..., 3) in m, and times `t` in s.
+
+    The stroke is a scenario's channel, or any legs.
+    """
+    return _in_time(stroke, _above_ground(points), t, perfect_response)
+
+
+def cooray_rubinstein(stroke: Stroke, points: ArrayLike, t: ArrayLike, soil: Soil) -> Fields:
+    """`exact_fields`, with ``Er = Er_perfect(r, z) - Hφ_perfect(r, 0) Z0 / sqrt(eps)``."""
+
+    def response(leg: Leg, point: np.ndarray, onset: float, transform: DampedTransform) -> np.ndarray:
+        fields = perfect_response(leg, point, onset, transform)
+        surface = perfect_response(leg, point * (1, 1, 0), onset, transform)
+        fields[:2] += Z0 * np.sqrt(soil.mu_r / soil.permittivity(transform.s)) * [-surface[4], surface[3]]
+        return fields
+
+    return _in_time(stroke, _above_ground(points), t, response)
+
+
+def norton(stroke: Stroke, points: ArrayLike, t: ArrayLike, soil: Soil) -> Fields:
+    """The ground wave: `exact_fields` times `attenuation`, with the wave's tilt added to the horizontal E.
+
+    It holds near the ground, from about a kilometre out.
+    """
+
+    def response(leg: Leg, point: np.ndarray, onset: float, transform: DampedTransform) -> np.ndarray:
+        distance = np.hypot(*(point - leg.start)[:2])
+        fields = perfect_response(leg, point, onset, transform) * _attenuation(distance, transform.s, soil)
+        fields[:2] += Z0 * _tilt(transform.s, soil) * [-fields[4], fields[3]]
+        return fields
+
+    return _in_time(stroke, _above_ground(points), t, response)
+
+
+def sommerfeld(stroke: Stroke, points: ArrayLike, t: ArrayLike, soil: Soil | Sequence[Soil]) -> Fields:
+    """The exact fields of a vertical channel over, and in, one soil or layers from the surface down."""
+    layers = [soil] if isinstance(soil, Soil) else soil
+
+    def response(leg: Leg, point: np.ndarray, onset: float, transform: DampedTransform) -> np.ndarray:
+        x, y = (point - leg.start)[:2]
+        r = np.hypot(x, y)
+        if not leg.rises_vertically or r == 0:
+            raise ValueError("sommerfeld needs a vertical channel with no tower, and points off its axis.")
+        er, ez, h = LossyResponse(leg, layers, np.array([r]), point[2:], transform).at(0, 0, onset)
+        fields = np.array([er * x / r, er * y / r, ez, -h * y / r, h * x / r, 0 * h])
+        return fields + perfect_response(leg, point, onset, transform) if point[2] >= 0 else fields
+
+    return _in_time(stroke, np.asarray(points, float), t, response)
+
+
+def attenuation(distance: ArrayLike, frequency: ArrayLike, soil: Soil) -> np.ndarray:
+    """Norton's complex factor on the ground wave at a distance in m and a frequency in Hz, for exp(+jωt)."""
+    return _attenuation(np.asarray(distance), 2j * np.pi * np.asarray(frequency), soil)
+
+
+def _tilt(s: np.ndarray, soil: Soil) -> np.ndarray:
+    permittivity = soil.permittivity(s)
+    return np.sqrt(soil.mu_r * permittivity - 1) / permittivity
+
+
+def _attenuation(distance: np.ndarray, s: np.ndarray, soil: Soil) -> np.ndarray:
+    from scipy.special import wofz
+
+    root = -1j * np.sqrt(s * distance / (2 * C0)) * _tilt(s, soil)
+    return 1 - 1j * np.sqrt(np.pi) * root * wofz(-root)
+
+
+def _above_ground(points: ArrayLike) -> np.ndarray:
+    points = np.asarray(points, float)
+    if np.any(points[..., 2:] < 0):
+        raise ValueError("A point lies below z = 0. Only sommerfeld gives the fields in the ground.")
+    return points
+
+
+def _in_time(stroke: Stroke, points: np.ndarray, t: ArrayLike, response: Response) -> Fields:
+    t = np.asarray(t, float)
+    if points.shape[-1:] != (3,) or not (np.isfinite(points).all() and np.isfinite(t).all()):
+        raise ValueError(
+            f"Give finite times, and finite points as [x, y, z]; these have shape {points.shape}."
+        )
+    if isinstance(stroke, Channel):
+        if stroke.strikes:
+            raise ValueError(
+                "This channel strikes an object. Give channel_legs(channel, base, tower) instead."
+            )
+        stroke = channel_legs(stroke)
+    fields = np.zeros((6, *t.shape, *points.shape[:-1]))
+    end = t.max(initial=0)
+    if end > 0:
+        step = min(_resolving_step(leg, end) for leg in stroke)
+        transform = DampedTransform(ceil(end / step) + 1, step)
+        currents = {id(leg.current): transform.of(leg.current) for leg in stroke}
+        for index in np.ndindex(points.shape[:-1]):
+            point = points[index]
+            onset = min(arrival(stroke, point * (1, 1, height)) for height in (0, point[2] > 0))
+            if onset < end:
+                spectrum = sum(
+                    response(leg, point, onset, transform) * currents[id(leg.current)] for leg in stroke
+                )
+                times = onset + step * np.arange(transform.count)
+                for field, samples in zip(
+                    fields[(..., *index)][:, None], transform.inverse(spectrum), strict=True
+                ):
+                    field[0] = np.interp(t, times, samples, left=0)
+    return Fields(*fields)
+
+
+def _resolving_step(leg: Leg, end: float) -> float:
+    """The longest time step at which straight lines between samples follow the leg's current."""
+    samples = leg.current(np.linspace(0, end, MOST_SAMPLES + 1))
+    limit = SHARPEST_BEND * abs(samples).max()
+    while len(samples) > FEWEST_SAMPLES + 1 and abs(np.diff(samples[::2], 2, prepend=0)).max() <= limit:
+        samples = samples[::2]
+    return end / (len(samples) - 1)
