@@ -9,6 +9,7 @@ for command in (inspecting.init, running.plan, running.run, running.resume, runn
 app.command("plot")(plot.command)
 app.command()(inspecting.export)
 app.command()(inspecting.schema)
+app.callback()(inspecting.version_option)
 
 
 def daskem() -> None:

@@ -5,7 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import daskem
 from daskem.cli.common import StorageOption, storage_options
@@ -48,3 +48,17 @@ def export(
 def schema() -> None:
     """Print the scenario's JSON Schema, for editors."""
     print(json.dumps(daskem.Scenario.model_json_schema(), indent=1, ensure_ascii=False))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"daskem {version('daskem')}")
+        raise Exit
+
+
+def version_option(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass

@@ -5,14 +5,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     ModelWrapValidatorHandler,
+    PlainSerializer,
     TypeAdapter,
     ValidationError,
     ValidationInfo,
@@ -27,6 +29,19 @@ Problems = Iterator[tuple[str, str]]
 
 LONGEST_NAME = 100
 
+_SCHEMA_LIMITS = {"gt": "exclusiveMinimum", "ge": "minimum", "lt": "exclusiveMaximum", "le": "maximum"}
+
+
+def _spell_limits(schema: Any) -> None:
+    """Pydantic leaves a limit on a quantity under its own name, which editors do not know."""
+    if isinstance(schema, dict):
+        for key in schema.keys() & _SCHEMA_LIMITS.keys():
+            schema[_SCHEMA_LIMITS[key]] = schema.pop(key)
+        schema = list(schema.values())
+    if isinstance(schema, list):
+        for item in schema:
+            _spell_limits(item)
+
 
 class Part(BaseModel):
     """A table of the scenario file.
@@ -36,13 +51,19 @@ class Part(BaseModel):
     one thing.
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True, json_schema_extra=_spell_limits
+    )
+    _stands_alone: ClassVar[bool] = False
+    """Whether the part is of use outside a scenario, so that its checks must run when it is built."""
 
     def __init__(self, /, **keys: Any) -> None:
         try:
             super().__init__(**keys)
         except ValidationError as error:
             raise self._all_problems(error, keys, {}, type(self).__name__) from None
+        if self._stands_alone and (mistakes := run_checks(self, draft=False)):
+            raise ScenarioError(mistakes, type(self).__name__)
 
     # Tells pydantic not to call this for nested tables, whose errors must reach the top with their places.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
@@ -79,7 +100,7 @@ class Part(BaseModel):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _check(cls, keys: Any, handler: ModelWrapValidatorHandler[Self], info: ValidationInfo) -> Self:
+    def _check(cls, keys: Any, handler: ModelWrapValidatorHandler["Part"], info: ValidationInfo) -> "Part":
         if (info.context or {}).get("draft"):
             with suppress(ValidationError):
                 return handler(keys)
@@ -105,9 +126,11 @@ class Part(BaseModel):
 
 @cache
 def _adapter(part: type[Part], key: str) -> TypeAdapter:
+    part.model_rebuild()  # resolves the names in a part that holds its own kind
     field = part.model_fields[key]
+    item: Any = Annotated[field.annotation, *field.metadata, Field(discriminator=field.discriminator)]
     # A list of one, since a bare model would refuse the configuration.
-    return TypeAdapter(list[Annotated[field.annotation, field]], config=ConfigDict(allow_inf_nan=False))  # type: ignore
+    return TypeAdapter(list[item], config=ConfigDict(allow_inf_nan=False))
 
 
 def run_checks(scenario: Part, *, draft: bool) -> list[str]:
@@ -164,6 +187,15 @@ def locate(file: Any, info: ValidationInfo) -> Any:
     return str(path)
 
 
+def _without_credentials(file: str) -> str:
+    """A scenario is stored with its results, which others may read."""
+    if "://" not in file:
+        return file
+    from daskem.storage.credentials import public_url
+
+    return public_url(file)
+
+
 Name = Annotated[str, AfterValidator(_printable)]
 FolderName = Annotated[Name, AfterValidator(_safe_as_folder)]
-File = Annotated[str, BeforeValidator(locate)]
+File = Annotated[str, BeforeValidator(locate), PlainSerializer(_without_credentials, when_used="json")]

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 class Waveform(Part):
     """A current that is zero before t = 0."""
 
+    _stands_alone = True
+
     scale: Number = Field(1.0, description="A factor on the whole current; -1 reverses it.")
 
     def __call__(self, t: ArrayLike) -> np.ndarray:

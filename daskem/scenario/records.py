@@ -14,6 +14,12 @@ HEADER_ROWS = 3
 
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+# An oscilloscope lists settings, such as "Vertical Units,A", that belong to no column.
+_SETTING = re.compile(r"\w\s*units?:?$", re.I)
+_TIME = re.compile(r"[#\s]*(t|time)", re.I)
+# A heading with a multiplier, as in "I (100 A)", or with a rate, as in "kA/us", states no plain unit.
+_COMPOUND = re.compile(r"[(\[/][^(\[/]*\d[^(\[/]*$|(\b[mk]?A|\b[mk]?V)\s*/\s*\w?s\W*$|\b10+\W*[^\W\d]+$")
+_GAPS = ("nan", "n/a", "na", "#n/a", "inf", "-inf")
 _SPELLED = {
     "second": "s",
     "sec": "s",
@@ -38,17 +44,21 @@ def read_record(
     if not patterns:
         raise ValueError("no line holds two numbers. Give a column of times and one of currents.")
     columns = patterns.most_common(1)[0][0]
-    first = next(line for line, cells in rows.items() if set(_numeric(cells)) >= set(columns))
-    header = [cells for line, cells in rows.items() if line < first][-HEADER_ROWS:]
+    first = next(line for line, cells in rows.items() if _is_sample(cells, columns))
+    header = [cells for line, cells in rows.items() if line < first and not _SETTING.search(cells[0])]
+    header = header[-HEADER_ROWS:]
     data = {line: cells for line, cells in rows.items() if line >= first and not cells[0].startswith("#")}
 
     seconds, amperes = ({n: f for n in columns if (f := _stated(header, n, unit))} for unit in ("s", "A"))
-    time = next(iter(seconds), columns[0])
+    named = [n for cells in header for n, cell in enumerate(cells) if n in columns and _TIME.fullmatch(cell)]
+    time = next(iter([*seconds, *named]), columns[0])
     choices = [column - 1] if column else list(amperes) or [n for n in columns if n != time]
     if len(choices) != 1 or choices[0] not in columns or choices[0] == time:
         numbers = ", ".join(str(n + 1) for n in columns if n != time)
         raise ValueError(f"the current may be in column {numbers}. Say which with the key column.")
     times, values = _numbers(data, [time, choices[0]])
+    if len(columns) > 2 and not (seconds or named) and (np.diff(times) == 1).all():
+        raise ValueError(f'column {time + 1} may only number the rows. Head the column of times "time".')
     if len(times) < 2:
         raise ValueError(f"line {first} is the only sample. Give at least two.")
     if len(falling := np.flatnonzero(np.diff(times) <= 0)):
@@ -96,6 +106,12 @@ def _numeric(cells: list[str]) -> tuple[int, ...]:
     return tuple(n for n, cell in enumerate(cells) if _NUMBER.fullmatch(cell))
 
 
+def _is_sample(cells: list[str], columns: tuple[int, ...]) -> bool:
+    """A gap among the first samples must be reported, and not taken for a heading."""
+    gaps = [n for n, cell in enumerate(cells) if cell.lower() in _GAPS]
+    return bool(_numeric(cells)) and {*_numeric(cells), *gaps} >= set(columns)
+
+
 def _numbers(data: Rows, columns: list[int]) -> np.ndarray:
     """Over (column, row). A comma is the decimal mark only where it cannot be one that groups thousands."""
     cells = [(line, row[n] if n < len(row) else "") for line, row in data.items() for n in columns]
@@ -123,10 +139,14 @@ def _numbers(data: Rows, columns: list[int]) -> np.ndarray:
 def _stated(header: list[list[str]], column: int, unit: str) -> float | None:
     """The factor of a unit that ends a column's heading, as in "I (kA)" or "t/us", or stands below it."""
     for cells in reversed(header):
-        words = re.findall(r"[^\W_]+", cells[column]) if column < len(cells) else []
+        heading = cells[column] if column < len(cells) else ""
+        heading = re.sub(r"(?i)(milli|micro|nano|kilo)[\s_-]+", r"\1", heading)
+        if _COMPOUND.search(heading):
+            return None
+        words = re.findall(r"[^\W_]+", heading)
         # A lone "A" at the end may only name a channel, and capitals hide whether "MA" is mega or milli.
         is_marked = len(words) == 1 or bool(
-            words and re.search(rf"(\(|\[|/|_|,|\bin)\s*{words[-1]}\W*$", cells[column], re.I)
+            words and re.search(rf"(\(|\[|/|_|,|\bin)\s*{words[-1]}\W*$", heading, re.I)
         )
         if words and (is_marked or len(words[-1]) > 1) and words[-1].lower() + words[-1][0] != "maM":
             word = re.sub(
@@ -158,7 +178,8 @@ def find_baseline(times: np.ndarray, values: np.ndarray, given: float | None) ->
     early = times[:rise] <= (times[0] + times[rise]) / 2
     quiet = values[:rise][early & (times[:rise] <= 0) if times[0] < 0 else early]
     # With no samples from before the trigger, only a level stretch tells an offset from the front's foot.
-    is_level = len(quiet) > 1 and (times[0] < 0 or abs(np.median(quiet)) > 3 * quiet.std())
+    is_noise = len(quiet) > 20 and quiet.std() < np.diff(quiet).std()
+    is_level = len(quiet) > 1 and (times[0] < 0 or is_noise or abs(np.median(quiet)) > 3 * quiet.std())
     offset = given if given is not None else float(np.median(quiet)) if is_level else 0.0
     current = np.abs(values - offset)
     if given is None and current[0] > 0.05 * current.max():
