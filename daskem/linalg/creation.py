@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from daskem.linalg.engine import ops, running
+from daskem.linalg.engine import operands, ops, running
 from daskem.linalg.engine import value as values
 from daskem.linalg.engine.exchange import from_dask
 from daskem.linalg.engine.layout import Cuts, Shape, Tiles, local, overlap, regular, touched
@@ -51,7 +51,7 @@ def asarray(data: Any, dtype: DTypeLike | None = None, *, tiles: Tiles = None) -
     if not isinstance(data, Matrix):
         array = local_array(data if dtype is None or np.ma.is_masked(data) else np.asarray(data, dtype))
         cuts, ndim = _plan(array.shape, array.dtype, tiles)
-        return Matrix(running.upload(array if ndim == 2 else array[:, None], cuts), ndim)
+        return Matrix(operands.upload(array, cuts), ndim)
     data = data if dtype is None else data.astype(dtype, copy=False)
     if tiles is None or (cuts := values.plan(data.value.shape, data.dtype, tiles)) == data.value.cuts:
         return data
@@ -116,7 +116,7 @@ def fromfunction(
     It must work element by element.
     """
     ndim = _plan(shape, dtype, tiles)[1]
-    read = partial(_on_indices, running.frozen(function), ndim, dtype)
+    read = partial(_on_indices, operands.frozen(function), ndim, dtype)
     with np.errstate(all="ignore"):
         result = read(range(1), range(1)).dtype
     return Matrix(Value(ops.Source(read), [], result, _plan(shape, result, tiles)[0]), ndim)

@@ -23,7 +23,11 @@ def _facts(value: Value, shape: tuple[int, ...]) -> dict[str, str]:
         "Type": str(value.dtype),
         "Size": format_bytes(value.nbytes),
         "Tiles": f"{down * across:,} {name}, up to {tile}" if down * across > 1 else "1",
-        "State": "failed or lost" if statuses & {"error", "cancelled"} else state if statuses else "lazy",
+        "State": "failed or lost"
+        if any(tile.is_lost for tile in value.tiles.values())
+        else state
+        if statuses
+        else "lazy",
     }
 
 

@@ -6,16 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from daskem.linalg.engine.layout import Cuts
-from daskem.linalg.engine.value import Value, mapped, shared_edges
+from daskem.linalg.engine.value import Value, mapped
 from daskem.linalg.matrix import Matrix, implements, operand, store_in, unsupported
-
-
-def _cuts_beside(shape: tuple[int, ...], handles: list[Value], ndim: int) -> Cuts:
-    """Cuts that put a NumPy operand's tiles beside those that it meets."""
-    if len(shape) == 1:
-        return shared_edges(handles, ndim - 1, shape[0]), (0, 1)
-    return shared_edges(handles, 0, shape[0]), shared_edges(handles, 1, shape[1])
 
 
 def _align(arguments: tuple[Any, ...]) -> tuple[list[Any], int]:
@@ -26,8 +18,7 @@ def _align(arguments: tuple[Any, ...]) -> tuple[list[Any], int]:
     aligned: list[Any] = []
     for argument, shape in zip(arguments, shapes, strict=True):
         if shape:
-            cuts = None if isinstance(argument, Matrix) else _cuts_beside(shape, handles, min(ndim, 2))
-            value, own = operand(argument, cuts)
+            value, own = operand(argument, handles if len(shape) == ndim else [h.T for h in handles])
             aligned.append(value if own == ndim else value.T)
         else:
             aligned.append(argument[()] if isinstance(argument, np.ndarray) else argument)

@@ -117,7 +117,8 @@ def map_rows(
             f"not the shapes {shapes}. "
             "Pass by keyword what every block should get whole."
         )
-    operands = [operand(matrix) for matrix in matrices]
+    handles = [matrix.value for matrix in matrices if isinstance(matrix, Matrix)]
+    operands = [operand(matrix, handles) for matrix in matrices]
     values: list[Value] = [value for value, _ in operands]
     lead = max(range(len(values)), key=lambda k: (isinstance(matrices[k], Matrix), values[k].nbytes))
     values[lead] = running.whole_rows(values[lead])

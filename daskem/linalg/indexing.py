@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskem.linalg.engine import selection
+from daskem.linalg.engine.operands import capture
 from daskem.linalg.engine.ops import Array
-from daskem.linalg.engine.running import capture, fetch
+from daskem.linalg.engine.running import fetch
 from daskem.linalg.engine.selection import Selector
 from daskem.linalg.engine.value import Value, window
 
@@ -92,7 +93,7 @@ def _mask(item: Any) -> Value | None:
     if isinstance(item, Distributed):
         return item.value
     if isinstance(item, np.ndarray) and item.dtype == bool and item.ndim in (1, 2):
-        return capture(item[:, None] if item.ndim == 1 else item, item)
+        return capture(item)
     return None
 
 

@@ -1,7 +1,8 @@
 """The user's handle: a mutable cell over an immutable value, speaking NumPy's protocols."""
 
+import sys
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
@@ -12,9 +13,10 @@ from numpy.typing import DTypeLike
 from daskem.linalg import display, indexing
 from daskem.linalg.engine import running, scheduler
 from daskem.linalg.engine.exchange import to_dask
-from daskem.linalg.engine.layout import Cuts, is_small, spans
+from daskem.linalg.engine.layout import is_small, spans
+from daskem.linalg.engine.operands import capture
 from daskem.linalg.engine.ops import Array
-from daskem.linalg.engine.value import Value, cast, inline
+from daskem.linalg.engine.value import Value, cast
 
 if TYPE_CHECKING:
     import dask.array
@@ -192,6 +194,10 @@ class Matrix(NDArrayOperatorsMixin):
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("A distributed Matrix cannot become a NumPy array without a copy.")
+        # SciPy, and NumPy's few functions that do not dispatch, would gather it without being asked.
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        if caller.startswith(("scipy.", "numpy.lib.")) and not is_small(self.nbytes):
+            unsupported(f"This function, which calls {caller},")
         return running.fetch(self.value).reshape(self.shape).astype(dtype or self.dtype, copy=False)
 
     def __array_function__(self, function: Any, types: Collection[type], args: Any, kwargs: Any) -> Any:
@@ -288,16 +294,14 @@ def local_array(data: Any) -> Array:
     return array
 
 
-def operand(data: Any, cuts: Cuts | None = None) -> tuple[Value, int]:
+def operand(data: Any, beside: Sequence[Value] = ()) -> tuple[Value, int]:
     """An argument's present value, a vector as a column, and its number of dimensions."""
     if isinstance(data, Matrix):
         return data.value, data.ndim
     if hasattr(data, "__dask_graph__") and data.__dask_graph__() is not None:
         raise TypeError("Convert a Dask collection with daskem.linalg.asarray before using it with a Matrix.")
     array = local_array(data)
-    if not array.ndim:
-        return inline(array.astype(numeric(array.dtype)).reshape(1, 1)), 0
-    return running.capture(array if array.ndim == 2 else array[:, None], array, cuts), array.ndim
+    return capture(array, beside), array.ndim
 
 
 def deliver(value: Value, ndim: int = 2) -> Any:

@@ -8,28 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from daskem.linalg.engine.value import Value, identity, shared_edges
+from daskem.linalg.engine.layout import is_tall
+from daskem.linalg.engine.value import Value, identity
 from daskem.linalg.matrix import Matrix, deliver, implements, operand, store_in
 from daskem.linalg.tiled.multiply import multiply
 
 
 @implements(np.matmul, np.linalg.matmul)
 def _matmul(x1: Any, x2: Any, /, out: Any = None, *, axes: Any = None) -> Any:
-    shapes = np.shape(x1), np.shape(x2)
+    shapes: Any = np.shape(x1), np.shape(x2)
     if not all(shapes) or shapes[0][-1] != shapes[1][0]:
         raise ValueError(
             f"matmul: shapes {shapes[0]} and {shapes[1]} have a mismatch in their core dimension"
         )
-    a, a_ndim = operand(x1)
+    a, a_ndim = operand(x1, [x2.value] if isinstance(x2, Matrix) and len(shapes[0]) == 1 else ())
     a = a if a_ndim == 2 else a.T
-    # A long NumPy operand is put beside the tiles that it meets.
-    beside = (
-        not isinstance(x2, Matrix)
-        and len(a.cuts[1]) > 2
-        and len(a.cuts[0]) == 2
-        and shapes[1][0] > 2 * a.shape[0]
-    )
-    b, b_ndim = operand(x2, (shared_edges([a], 1, a.shape[1]), (0, [*shapes[1], 1][1])) if beside else None)
+    b, b_ndim = operand(x2, [a.T] if len(shapes[1]) == 1 or is_tall(shapes[1]) else ())
     product, ndim = multiply(a, b), a_ndim + b_ndim - 2
     if a_ndim == 1:
         product = product.T

@@ -11,7 +11,11 @@ import daskem.linalg as la
 from daskem.linalg.engine.layout import Resources
 from tests.linalg.helpers import FLOATS, agree, examples, same, sample, seeds, shortcuts, sides, tilings
 
-pytestmark = pytest.mark.usefixtures("cluster")
+# The cluster's own threads draw random numbers, which Hypothesis takes for a strategy's.
+pytestmark = [
+    pytest.mark.usefixtures("cluster"),
+    pytest.mark.filterwarnings("ignore:Do not use the `random`"),
+]
 
 floats = st.sampled_from(FLOATS)
 skinny = st.tuples(st.integers(16, 40), st.integers(1, 3))

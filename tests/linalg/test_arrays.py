@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
@@ -182,6 +183,8 @@ def test_layouts_follow_the_shape_unless_overridden():
         (TypeError, "la.asarray(np.ma.array([1, 2], mask=[0, 1]))"),
         (TypeError, "np.add(a, 1j, out=a)"),
         (TypeError, "np.sort(a)"),
+        (TypeError, "scipy.linalg.det(la.ones((999, 999)))"),
+        (TypeError, "np.c_[la.ones((10**6, 2)), np.ones(10**6)]"),
         (TypeError, "np.linalg.eig(a.T[:, :3])"),
         (TypeError, "np.add.accumulate(a)"),
         (TypeError, "np.subtract.reduce(a)"),
@@ -194,7 +197,7 @@ def test_layouts_follow_the_shape_unless_overridden():
 )
 def test_mistakes_raise_on_their_own_line(error, line):
     with pytest.raises(error):
-        eval(line, {"np": np, "la": la, "a": la.ones((4, 3))})
+        eval(line, {"np": np, "la": la, "scipy": scipy, "a": la.ones((4, 3))})
 
 
 def test_summaries_compute_nothing():

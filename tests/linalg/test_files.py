@@ -14,7 +14,7 @@ import zarr
 
 import daskem.linalg as la
 from daskem.errors import StoreError
-from daskem.linalg.engine import running
+from daskem.linalg.engine import operands
 from daskem.linalg.files import csv
 from daskem.storage import Location
 from tests.linalg.helpers import same, sample
@@ -120,7 +120,7 @@ def test_snapshots_become_a_matrix_without_passing_through_the_client(tmp_path, 
     data.chunk(time=1, x=2).to_zarr(tmp_path / "run.zarr", group="snapshots/plan", consolidated=False)
     opened = xr.open_zarr(tmp_path / "run.zarr", group="snapshots/plan", consolidated=False, chunks=None)
     with monkeypatch.context() as patch:
-        patch.setattr(running, "upload", None)
+        patch.setattr(operands, "upload", None)
         matrices = [
             la.read(tmp_path / "run.zarr", name="snapshots/plan/Ez", tiles=(4, 7)),
             la.read(tmp_path / "run.zarr/snapshots/plan/Ez"),

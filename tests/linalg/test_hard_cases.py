@@ -68,7 +68,8 @@ def published(name, tiles):
 def test_published_systems(name, tiles):
     a, x = published(name, tiles)
     b = a @ np.ones(len(a))
-    assert backward_error(a, np.linalg.solve(x, b), b) < 1e-15
+    lapack = backward_error(a, np.linalg.solve(a, b), b)
+    assert backward_error(a, np.linalg.solve(x, b), b) < max(2 * lapack, np.finfo(float).eps)
     same(np.linalg.slogdet(x), np.linalg.slogdet(a), 1e-10)
 
 

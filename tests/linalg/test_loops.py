@@ -63,10 +63,11 @@ def test_dropping_a_handle_frees_the_workers(cluster):
     gc.disable()
     try:
         x = la.asarray(np.ones((100_000, 2)))
-        y = (x + np.ones((100_000, 2))).persist()
+        y = (x + (lasting := np.ones((100_000, 2)))).persist()
+        lasting[0] = 5
         view = x[:10]
         del x
-        eventually(lambda: held_bytes(cluster) == 3_200_000)
+        eventually(lambda: held_bytes(cluster) == 4_800_000)
         small = view.copy().persist()
         del view
         eventually(lambda: held_bytes(cluster) == 1_600_160)
@@ -96,9 +97,10 @@ def test_a_matrix_too_large_to_keep_is_read_once_for_each_pass(tmp_path, cluster
     monkeypatch.setattr(Resources, "holds", lambda self, nbytes: nbytes < 10_000)
     table = counted(tmp_path / "log")
     x, y = table[:, 1:], table[:, 0]
-    p = x @ np.ones(9)
-    same(x.T @ (p - y), np.full(9, 3200.0))
-    assert (tmp_path / "log").read_text() == "x" * 4
+    for _ in range(3):
+        p = x @ np.ones(9)
+        same(x.T @ (p - y), np.full(9, 3200.0))
+    assert (tmp_path / "log").read_text() == "x" * 12
     eventually(lambda: held_bytes(cluster) == 0)
 
 

@@ -83,15 +83,20 @@ class Job:
         """Keep what the user still holds, if it is costly or would be computed a second time."""
         values = ancestry(operands)
         streams = any(isinstance(v.op, ops.Source) and not self.cluster.holds(v.nbytes) for v in values)
-        worth: dict[Value, bool] = {}
+        lazy: set[Value] = set()
+        worth: set[Value] = set()
         for value in values:
-            repeated = bool(value.op.cost and value.evaluated)
-            costly = _is_costly(value) and not streams
-            worth[value] = costly or repeated or any(worth[earlier] for earlier in value.inputs)
+            fits = self.cluster.holds(value.nbytes)
+            if value.op.cost or lazy.intersection(value.inputs):
+                lazy.add(value)
+                repeated = value.evaluated and fits
+                if (_is_costly(value) and not streams) or repeated or worth.intersection(value.inputs):
+                    worth.add(value)
             value.evaluated = True
-            if worth[value] and value.holders and self.cluster.holds(value.nbytes):
+            if value in worth and value.holders and fits:
                 self.store(value)
-                worth[value] = False
+                lazy.remove(value)
+                worth.remove(value)
 
     def _recipe(self, values: tuple[Value, ...]) -> tuple[list[Step], dict[Value, int]]:
         if values not in self._recipes:

@@ -1,12 +1,10 @@
-"""The common kinds of job: upload, store, fetch, fold, move tiles about, and work on one worker."""
+"""The common kinds of job: store, fetch, fold, move tiles about, and work on one worker."""
 
-import weakref
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from dask.utils import format_bytes
 from numpy.typing import DTypeLike
@@ -15,9 +13,9 @@ from threadpoolctl import threadpool_limits
 from daskem.linalg.engine import layout, ops, scheduler
 from daskem.linalg.engine.evaluate import Ref
 from daskem.linalg.engine.job import Job, Rows, compact
-from daskem.linalg.engine.layout import Cuts, Shape, edges_at, is_small, largest_tile, local
+from daskem.linalg.engine.layout import Cuts, Shape, edges_at, largest_tile, local
 from daskem.linalg.engine.ops import Array
-from daskem.linalg.engine.value import Part, Value, ancestry, inline, plan, retiled
+from daskem.linalg.engine.value import Part, Value, ancestry, plan, retiled
 
 LONGEST_CHAIN = 64
 MOST_PINNED = 4
@@ -26,52 +24,6 @@ FETCH_BYTES = 2**28
 Items = Sequence[tuple[Hashable, Sequence[Part]]]
 Merge = Callable[[Any, Any], Any]
 Results = Sequence[tuple[Shape, DTypeLike]]
-
-
-def upload(array: Array, cuts: Cuts) -> Value:
-    """A copy of the array on the workers."""
-    cluster = scheduler.resources(fresh=True)
-    op = ops.Stored(scheduler.unique("array"), cuts)
-    value = Value(op, [], array.dtype.newbyteorder("="), cuts)
-    value.tiles = scheduler.upload_all(
-        (
-            op.key(i, j),
-            array[local(rows), local(cols)].astype(value.dtype, "C"),
-            layout.home(cuts, i, j, cluster),
-        )
-        for i, j, (_, rows, cols) in value.grid()
-    )
-    return value
-
-
-_captured: dict[int, tuple[Array, Value]] = {}
-
-
-def _same_bits(a: Array, b: Array) -> bool:
-    bits = f"u{a.itemsize}" if a.itemsize <= 8 else f"V{a.itemsize}"
-    return a.dtype == b.dtype and np.array_equal(a.view(bits), b.view(bits))
-
-
-def capture(array: Array, owner: Array, cuts: Cuts | None = None) -> Value:
-    """A NumPy operand as it is now. While `owner` lives and is unchanged, it is uploaded only once."""
-    if array.nbytes <= 2**17 or (cuts is None and is_small(array.nbytes)):
-        return inline(array.astype(array.dtype.newbyteorder("=")))
-    if id(owner) not in _captured:
-        weakref.finalize(owner, _captured.pop, id(owner), None)
-    elif _same_bits(array, (known := _captured[id(owner)])[0]):
-        futures = [tile.future for tile in known[1].tiles.values()]
-        if all(future.status == "finished" and future.client is scheduler.client() for future in futures):
-            return known[1]
-    _captured[id(owner)] = (
-        array.copy(),
-        upload(array, cuts or plan((len(array), array.shape[1]), array.dtype)),
-    )
-    return _captured[id(owner)][1]
-
-
-def frozen(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A user's function with the variables that it refers to as they are now, since it may run much later."""
-    return cloudpickle.loads(cloudpickle.dumps(function))
 
 
 def store(value: Value, *, spread: bool = False) -> Value:

@@ -41,6 +41,10 @@ class Tile:
     future: Future
     worker: str
 
+    @property
+    def is_lost(self) -> bool:
+        return self.future.status in ("lost", "cancelled", "error")
+
 
 Placed = Mapping[Key, tuple[Call, str]]
 """Tasks, in the order in which they should run, each with its worker."""

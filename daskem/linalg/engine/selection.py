@@ -9,8 +9,9 @@ import numpy as np
 from daskem.linalg.engine import ops
 from daskem.linalg.engine.job import Job
 from daskem.linalg.engine.layout import edges_at, largest, local, spans, touched
+from daskem.linalg.engine.operands import capture
 from daskem.linalg.engine.ops import Array
-from daskem.linalg.engine.running import capture, fold, whole_rows
+from daskem.linalg.engine.running import fold, whole_rows
 from daskem.linalg.engine.value import Value, mapped, plan, window
 
 Selector = range | Array | Value
@@ -50,7 +51,7 @@ def _take_numbered(value: Value, numbers: Array) -> Value:
     order = np.argsort(run.astype(np.min_scalar_type(run.max())), kind="stable")
     runs = edges_at(count, *np.flatnonzero(np.diff(run[order])) + 1)
     table = np.column_stack([numbers[order], order])
-    carried = capture(table, table, (bands, (0, 2)))
+    carried = capture(table)
     picked, key = job.new("take", value.dtype, (runs, value.cuts[1]), keep=in_order)
     for i, j, (_, rows, cols) in picked.grid():
         wanted = table[local(rows), 0]

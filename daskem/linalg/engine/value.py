@@ -25,6 +25,8 @@ class Value:
         self.holders = 0
         """How many of the user's handles refer to it."""
         self.evaluated = False
+        self.companions: dict[int, tuple[Any, Array, Value]] = {}
+        """NumPy operands that were uploaded to meet it: a weak reference to each, a copy, and the upload."""
         self.age = 0
         """How many generations of tasks the scheduler remembers behind its tiles."""
 

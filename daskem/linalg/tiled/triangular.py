@@ -9,7 +9,7 @@ import numpy as np
 from daskem.linalg.engine.job import Job
 from daskem.linalg.engine.layout import spans
 from daskem.linalg.engine.ops import Array, copy_into, working_copy
-from daskem.linalg.engine.value import Value
+from daskem.linalg.engine.value import Value, retiled
 from daskem.linalg.tiled import blas
 from daskem.linalg.tiled.panels import Step, chain, column_parts, in_panels, sweep
 
@@ -29,6 +29,9 @@ def _cholesky_factor(block: Array, _: Any) -> None:
 def cholesky(a: Value, dtype: np.dtype) -> Value:
     """The lower factor, from the lower triangle. Its panels omit the zeros above the diagonal."""
     a = in_panels(a)
+    down, across = a.cuts
+    if across[1] >= 512:  # The other workers have nothing to do until the first panel is done.
+        a = retiled(a, (down, (0, across[1] // 4, across[1] // 2, *across[1:])))
     job = Job(a)
     factor, keys = job.new("cholesky", dtype, a.cuts)
     starts = [a.part(range(cols.start, a.shape[0]), cols) for cols in spans(a.cuts[1])]
