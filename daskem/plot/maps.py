@@ -172,5 +172,7 @@ def caption(data: xr.DataArray) -> str:
 
 def cell_edges(centres: np.ndarray) -> np.ndarray:
     """Midway between points. A lone point gets a cell 1 m wide."""
-    padded = np.pad(centres, 1, "reflect", reflect_type="odd") if len(centres) > 1 else centres + np.arange(-1, 2)
+    padded = (
+        np.pad(centres, 1, "reflect", reflect_type="odd") if len(centres) > 1 else centres + np.arange(-1, 2)
+    )
     return (padded[:-1] + padded[1:]) / 2
