@@ -25,11 +25,14 @@ dependencies:
   - xarray>=2025.7
   - zarr>=3.1
   # Optional features, tests and linters
+  - furo>=2024.8
   - h5netcdf>=1.6
   - h5py>=3.12
   - hypothesis>=6.120
+  - import-linter>=2.3
   - ipykernel>=6.29
   - mypy>=1.15
+  - myst-nb>=1.2
   - nbclient>=0.10
   - pyogrio>=0.10
   - pytest-timeout>=2.3

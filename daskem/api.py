@@ -54,7 +54,7 @@ def sweep(
     `vary` is as in ``{"channel.at": [[0, 0], [200, 0]], "channel.current.amplitude": ["10 kA", "30 kA"]}``,
     and each key becomes a dimension. The same call continues a sweep that was stopped.
     """
-    from daskem.running.cases import run_sweep
+    from daskem.sweeps.cases import run_sweep
 
     chosen = RunOptions(**options)
     location = Location(url, chosen.storage_options)

@@ -88,7 +88,13 @@ def _continued(
         raise DaskemError(
             f"duration = {wanted.duration:g} s is under the run's {stored.duration:g} s. It can only grow."
         )
-    return build_model(wanted, scene)
+    model, stored_grid = build_model(wanted, scene), store.attributes()
+    if (model.grid.cells, model.grid.dt) != (stored_grid["cells"], stored_grid["dt"]):
+        raise StoreError(
+            f"{store.location} was meshed differently, by daskem {stored_grid['version']}. "
+            "Resume it with that version, or start a new run."
+        )
+    return model
 
 
 def check_fits(model: Model, location: Location, options: RunOptions, resources: Resources) -> None:

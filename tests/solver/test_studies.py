@@ -6,7 +6,7 @@ import xarray as xr
 
 import daskem
 from daskem.errors import DaskemError, ScenarioError, StoreError
-from daskem.running import cases
+from daskem.sweeps import cases
 from tests.scenarios import town
 from tests.stepping import assert_same_bits
 

@@ -17,12 +17,12 @@ from daskem.options import RunOptions
 from daskem.running.division import divide
 from daskem.running.interrupts import Interrupts
 from daskem.running.launch import carry_out, check_fits
-from daskem.running.merging import check_mergeable, merge_cases
 from daskem.running.pool import Pool, open_pool
 from daskem.running.result_store import CASES, ResultStore
 from daskem.scenario import Scenario
 from daskem.solver.model import Model, build_model
 from daskem.storage import Location
+from daskem.sweeps.merging import check_mergeable, merge_cases
 
 log = logging.getLogger("daskem")
 

@@ -1,0 +1,1 @@
+"""Many variants of one scenario, run side by side into one store."""

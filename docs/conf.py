@@ -1,0 +1,8 @@
+project = "daskem"
+extensions = ["myst_nb"]
+exclude_patterns = ["_build", "**/.ipynb_checkpoints"]
+html_theme = "furo"
+myst_enable_extensions = ["colon_fence", "dollarmath"]
+myst_heading_anchors = 3
+# The tests execute the notebooks, one of them on a real HDFS.
+nb_execution_mode = "off"
