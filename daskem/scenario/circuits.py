@@ -8,7 +8,6 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from daskem.scenario.base import Name, Part, Problems
 from daskem.scenario.currents import Current
-from daskem.scenario.messages import suggest
 from daskem.scenario.outputs import misplaced
 from daskem.scenario.units import Amperes, Capacitance, Inductance, Point3, Resistance, Volts, to_si
 
@@ -61,11 +60,6 @@ def stray_points(scenario: "Scenario", key: str, points: tuple[tuple[float, ...]
 
 class _OnWire(Part):
     wire: Name | None = Field(None, description="The wire's name, where several meet at that place.")
-
-    def check_wire(self, scenario: "Scenario") -> Problems:
-        if self.wire and self.wire not in (known := [wire.name for wire in scenario.wires]):
-            remedy = f"{suggest(self.wire, known):.300}" if known else "Add it under [[wires]]."
-            yield "wire", f'no wire is named "{self.wire}". {remedy}'
 
 
 class LumpedPart(_OnWire):

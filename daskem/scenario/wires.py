@@ -25,11 +25,9 @@ def walls_at(scenario: "Scenario", point: tuple[float, ...]) -> list[int]:
 
 
 def _cannot_run_on(scenario: "Scenario", points: tuple[tuple[float, ...], ...]) -> Problems:
-    domain, channel = scenario.domain, scenario.channel
+    domain = scenario.domain
     if domain.boundary != "open":
         yield "endless", f'nothing can run on through boundary = "{domain.boundary}". Use the open one.'
-    elif channel and any(map(domain.outside, "xy", channel.at)):
-        yield "endless", "the channel is outside the domain. Enlarge domain.size to hold it, or end the wire."
     elif not walls_at(scenario, points[0]) and not walls_at(scenario, points[-1]):
         walls = f"x = ±{domain.size[0] / 2:g} m or y = ±{domain.size[1] / 2:g} m"
         yield "endless", f"neither end is on the domain's wall ({walls}). Run one out to there."

@@ -10,6 +10,7 @@ from daskem.constants import C0, Z0
 from daskem.mesh.scene import build_scene
 from daskem.mesh.wires.layout import lay_out
 from tests.conductors.benches import SOIL, bench, solve, wire
+from tests.geometry.scenes import terrain
 from workflows.conductor_cases import CASES, line_impedance, smooth_step, surge_on_line
 
 
@@ -81,6 +82,47 @@ def test_four_conductors_share_a_current_along_every_axis(axis, sign):
         currents=[{"name": str(side), "at": turned(0.5, *side)} for side in sides],
     )
     np.testing.assert_allclose(solve(scenario)["currents"]["I"][-1], 25, rtol=0.002)
+
+
+def test_steel_and_soil_in_the_open_boundary_against_a_larger_domain():
+    def run(half):
+        scenario = bench(
+            size=(2 * half, 8, 5),
+            duration=6e-7,
+            wires=[
+                wire("line", [-half, 0, 3], [half, 0, 3], endless=True),
+                wire("counterpoise", [-half, 0, -1], [half, 0, -1], endless=True),
+                wire("lead", [0, 0, -1], [0, 0, 3]),
+            ],
+            parts=[{"at": [0, 0, 1.5], "voltage": smooth_step(5e-8), "resistance": 50}],
+            currents=[{"name": str(z), "at": [3.5, 0, z]} for z in (3, -1)],
+            **SOIL,
+        )
+        return solve(scenario)["currents"]["I"]
+
+    large = run(30)
+    np.testing.assert_allclose(run(5), large, atol=0.01 * np.abs(large).max())
+
+
+@pytest.mark.parametrize("level", [11, 17.5])
+def test_a_line_and_its_earthing_follow_terrain(tmp_path, level):
+    """Rusck's voltage on a plateau between nodes, shared between the line's two halves and a resistor."""
+    plateau = terrain(tmp_path / "dem.tif", lambda x, y: float(level) * (np.hypot(x + 90, y + 90) > 12.0))
+    scenario = bench(
+        size=(200, 200, 40),
+        cell=5,
+        duration=1.6e-6,
+        ground={"terrain": plateau},
+        channel={"at": [0, -50], "model": "tl", "speed": 0.4 * C0, "current": smooth_step(2e-7, 1e4)},
+        wires=[
+            wire("line", [-100, 50, 10], [100, 50, 10], endless=True),
+            wire("lead", [0, 50, 0], [0, 50, 10]),
+        ],
+        parts=[{"name": "earth", "at": [0, 50, 0], "resistance": 1000}],
+        voltages=[{"name": "line", "path": [[0, 50, 0], [0, 50, 10]]}],
+    )
+    expected = 38.85e3 * 1000 / (1000 + line_impedance(0.005, 10) / 2)
+    assert solve(scenario)["voltages"]["V"].max() == pytest.approx(expected, rel=0.05)
 
 
 def surface_potentials(polylines, radius, points, resistivity=100):

@@ -190,8 +190,12 @@ MISTAKES = [
         {"wires": [LINE, wire("tee", [0, 0, 0], [0, 0, 3])], "currents": [{"name": "i", "at": [0, 0, 3]}]},
         '"i": .* is on a junction',
     ),
+    ({"wires": [cage()], "channel": {"at": [3, 1], **STROKE}}, 'Give strikes = "steel"'),
     ({"wires": [LINE], "channel": STROKE}, 'channel: it passes through .* Give strikes = "line"'),
-    ({"wires": [LINE], "channel": {"strikes": "lime", "at": [3, 3], **STROKE}}, '"lime"'),
+    (
+        {"wires": [LINE], "channel": {"strikes": "lime", "at": [3, 3], **STROKE}},
+        '"lime".* Did you mean "line"',
+    ),
 ]
 
 

@@ -69,6 +69,21 @@ def test_tangles_of_any_radii_do_not_grow(seed):
     assert 0 < late < 1.2 * early
 
 
+@pytest.mark.parametrize("sigma", [1, 1e7])
+def test_oblique_wires_that_graze_a_building_do_not_grow(sigma):
+    scenario = bench(
+        boundary="pec",
+        materials={"wall": {"eps_r": 1, "sigma": sigma}},
+        buildings=[{"at": [0, 0], "size": [5.8, 5.7], "angle": 10, "height": 3.9, "material": "wall"}],
+        wires=[
+            wire("over", [-4, -4, 4], [4, 4, 4], [3, -4, 1], [-4, -3, 5], [-3, 4, 0], radius=1e-3),
+            wire("stay", [0, 0, 3.9], [4, 4, 8], radius=0.3),
+        ],
+    )
+    early, late = sizes_from_noise(scenario, 5000)
+    assert 0 < late < 1.2 * early
+
+
 def test_1e5_steps_with_steel_and_soil_running_into_the_open_boundary():
     scenario = bench(
         duration=1e-6,

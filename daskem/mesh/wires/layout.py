@@ -196,7 +196,7 @@ def _earthing_grid(grid: EarthingGrid, scene: Scene) -> Iterator[np.ndarray]:
 
 
 def _cage(cage: Cage, scenario: Scenario, scene: Scene) -> Iterator[np.ndarray]:
-    outline, base, top = _shape(cage, scene)
+    outline, base, top = cage_shape(cage, scene)
     rings = [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(outline))]
     feet = np.concatenate([_divided(ring, cage.mesh)[:-1] for ring in rings])
     lowest = float(scene.ground_height(*feet.T).min())
@@ -211,7 +211,7 @@ def _cage(cage: Cage, scenario: Scenario, scene: Scene) -> Iterator[np.ndarray]:
         yield from (_level(ring, z) for z in _divided([base, top], cage.mesh)[1:-1] for ring in rings)
 
 
-def _shape(cage: Cage, scene: Scene) -> tuple[shapely.Geometry, float, float]:
+def cage_shape(cage: Cage, scene: Scene) -> tuple[shapely.Geometry, float, float]:
     """A cage's outline without details finer than its mesh, and the heights of its base and top."""
     if cage.building:
         _, base, top = scene.building(cage.building)

@@ -20,7 +20,7 @@ from daskem.mesh.wires.routing import (
     with_corners,
 )
 from daskem.scenario import Scenario
-from daskem.scenario.messages import place
+from daskem.scenario.messages import place, suggest
 
 THICKEST = 0.5
 """The greatest radius, in cells."""
@@ -41,6 +41,7 @@ class Network:
     def __init__(self, scenario: Scenario, scene: Scene, grid: Grid) -> None:
         self.scenario, self.scene, self.grid = scenario, scene, grid
         self.strands, self.owners = lay_out(scenario, scene)
+        self.numbers = {wire.name: number for number, wire in enumerate(scenario.wires)}
         self.radii = np.array([strand.radius for strand in self.strands])
         members: dict[tuple[int, str], int] = {}
         keys = zip(self.owners, (strand.member for strand in self.strands), strict=True)
@@ -59,7 +60,11 @@ class Network:
 
     def strands_of(self, wire: str | None) -> np.ndarray:
         """Which strands belong to a wire, or all for no name."""
-        return np.array([wire in (None, each.name) for each in self.scenario.wires])[self.owners]
+        if wire is None:
+            return np.ones(len(self.strands), bool)
+        if wire not in self.numbers:
+            raise DaskemError(f'no wire is named "{wire}". {suggest(wire, self.numbers):.300}')
+        return self.owners == self.numbers[wire]
 
     def label(self, strand: int) -> str:
         where = place(self.scenario, ("wires", int(self.owners[strand])))
@@ -76,6 +81,15 @@ class Network:
         within = (gaps <= REACH) | (np.linalg.norm(nearest - point, axis=1) <= self.radii[segments.strand])
         return near[within & (gaps <= gaps.min(initial=np.inf) + 1e-6)]
 
+    def node_at(self, point: np.ndarray) -> np.ndarray | None:
+        """The node that stands for a point, if that is on a wire."""
+        stairs, [nearest] = self.stairs, nearest_nodes(self.grid, point[None])
+        _, near = stairs.around(nearest[None])
+        nodes = stairs.visits[
+            near[np.isin(stairs.visitor[near], self.touching(point, self.strands_of(None)))]
+        ]
+        return nodes[np.abs(nodes - nearest).sum(axis=1).argmin()] if len(nodes) else None
+
     def edge_at(self, point: np.ndarray, strands: np.ndarray) -> int:
         """The edge of the chosen strands that stands for a point. On a tie it is the highest."""
         stairs, found = self.stairs, self.touching(point, strands)
@@ -85,7 +99,9 @@ class Network:
         if np.ptp(strand):
             labels = " and ".join(dict.fromkeys(map(self.label, strand)))
             or_else = ", or name that one with wire" if np.ptp(self.owners[strand]) else ""
-            raise DaskemError(f"{shown(point)} is on a junction of {labels}. Move it along one wire{or_else}.")
+            raise DaskemError(
+                f"{shown(point)} is on a junction of {labels}. Move it along one wire{or_else}."
+            )
         edges = stairs.edges_of(found)
         if not len(edges):
             edges = np.flatnonzero(self.edge_strands == strand[0])

@@ -25,10 +25,10 @@ SHARING = 0.85
 """How fully two wires each weaken an edge between them. Fitted to their mutual impedance."""
 
 # Factors for one component of E and the H of the same index. Infinite `sigma` makes a perfect conductor, and
-# zero opens the edge for a lumped part.
-EDIT = np.dtype(
-    [("k", np.int32), ("axis", np.int32), ("eps", np.float32), ("sigma", np.float32), ("mu", np.float32)]
-)
+# zero opens the edge for a lumped part. `relief` is first taken off eps_r: what a shorter step frees is a
+# share of the air's permittivity, and none of that which pays for conformal faces.
+FACTORS = ("relief", "eps", "sigma", "mu")
+EDIT = np.dtype([("k", np.int32), ("axis", np.int32), *((name, np.float32) for name in FACTORS)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +61,7 @@ class Sleeves:
         edits, row = self.edits[index], count + row
         at, is_wire = (row, edits["axis"], edits["k"]), np.isinf(edits["sigma"])
         factor = np.where(is_wire, 0, edits["sigma"])
-        wired.eps_r[at] *= edits["eps"]
+        wired.eps_r[at] = (wired.eps_r[at] - edits["relief"]) * edits["eps"]
         wired.mu_r[at] *= edits["mu"]
         wired.sigma[at] = np.where(is_wire, np.inf, np.where(factor > 0, wired.sigma[at], 0) * factor)
         wired.delta_eps[row, :, edits["axis"], edits["k"]] *= factor[:, None]
@@ -74,9 +74,11 @@ def build_sleeves(wires: WireEdges, is_meshed: np.ndarray, scene: Scene, grid: G
     edits = _edits(wires, cells, scene)
     if is_meshed.any():
         edits["eps"] = edits["mu"] = edits["sigma"][cells.find(wires.node, wires.axis)[is_meshed]] = 1
+        edits["relief"] = 0
     if is_meshed.any() and not is_meshed.all():
-        edits[["eps", "mu"]] = _edits(wires.take(~is_meshed), cells, scene)[["eps", "mu"]]
-    kept = (edits["eps"] != 1) | (edits["sigma"] != 1) | (edits["mu"] != 1)
+        in_air = ["relief", "eps", "mu"]
+        edits[in_air] = _edits(wires.take(~is_meshed), cells, scene)[in_air]
+    kept = (edits["relief"] != 0) | (edits["eps"] != 1) | (edits["sigma"] != 1) | (edits["mu"] != 1)
     kept &= ((cells.node >= 0) & (cells.node <= grid.shape)).all(axis=1)
     return _by_column(cells.node[kept, :2], edits[kept])
 
@@ -100,7 +102,7 @@ def _edits(wires: WireEdges, cells: "_Neighbourhood", scene: Scene) -> np.ndarra
     edits["k"], edits["axis"], edits["mu"] = cells.node[:, 2], cells.axis, 1 + magnetic
     quickened, needed = _quickening(wires, cells), np.pad(least_permittivity(grid), 1, mode="edge")
     needed = np.maximum(needed[:-1], needed[1:]).take(edits["k"], mode="clip")
-    edits["eps"] = np.maximum(quickened, np.minimum(needed, 1)) / (1 + electric)
+    edits["relief"], edits["eps"] = (1 - np.maximum(quickened, needed)).clip(0), 1 / (1 + electric)
     edits["sigma"] = quickened / (1 + conductive)
     edits["sigma"][on_wire] = np.where(wires.has_part, 0, np.inf)
     return edits

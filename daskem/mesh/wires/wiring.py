@@ -19,9 +19,10 @@ from daskem.mesh.wires.layout import above_ground
 from daskem.mesh.wires.meshes import mesh_inductances
 from daskem.mesh.wires.meters import Meter, WireEdge, ammeter, readings_of, voltmeter
 from daskem.mesh.wires.network import Network, shown
-from daskem.mesh.wires.routing import edge_keys, nearest_nodes, positions, settled
+from daskem.mesh.wires.routing import edge_keys, positions, settled
 from daskem.mesh.wires.sleeves import Sleeves, build_sleeves
 from daskem.mesh.wires.straight import WireEdges
+from daskem.mesh.wires.striking import struck_point
 from daskem.scenario import CurrentProbe, LumpedPart, Scenario, VoltageProbe
 from daskem.scenario.messages import place, suggest
 
@@ -55,7 +56,10 @@ def build_wiring(scenario: Scenario, scene: Scene, grid: Grid) -> Wiring:
         readings_of("voltages", {"V": "V"}, list(builder.meters("voltages"))),
         readings_of("currents", {"I": "A"}, list(builder.meters("currents"))),
     )
-    struck = builder.struck()
+    struck = None
+    if builder.network and scenario.channel and not has_distant_strike(scenario):
+        with builder.reporting("channel"):
+            struck = struck_point(builder.network, scenario.channel)
     if builder.problems:
         raise ScenarioError(builder.problems)
     sleeves, inductors = builder.conductors()
@@ -149,36 +153,9 @@ class _Builder:
             )
         moved = settled(self.scene, grid, points)
         for n, point in enumerate(points):
-            if network and len(found := network.touching(point, network.strands_of(None))):
-                visits = network.stairs.visits[np.isin(network.stairs.visitor, found)]
-                gaps = np.abs(visits - nearest_nodes(grid, point[None])).sum(axis=1)
-                moved[n] = positions(grid, visits[gaps.argmin()])
+            if network and (node := network.node_at(point)) is not None:
+                moved[n] = positions(grid, node)
         return moved
-
-    def struck(self) -> Point | None:
-        """The highest of the struck wire's nodes that lie nearest to `channel.at`."""
-        channel, network = self.scenario.channel, self.network
-        if not channel or not network or has_distant_strike(self.scenario):
-            return None
-        stairs, chosen = network.stairs, network.strands_of(channel.strikes or "")
-        strands, places = stairs.segments.strand[stairs.visitor], positions(self.grid, stairs.visits)
-        if channel.strikes and not chosen.any():
-            return None
-        [foot] = above_ground(self.scene, (*channel.at, 0))
-        if chosen.any():
-            own = places[chosen[strands]]
-            foot = own[np.lexsort((-own[:, 2], np.hypot(*(own - foot)[:, :2].T).round(6)))[0]]
-        [node] = nearest_nodes(self.grid, foot[None])
-        passed = np.flatnonzero(
-            (stairs.visits[:, :2] == node[:2]).all(axis=1) & (stairs.visits[:, 2] > node[2])
-        )
-        if len(passed):
-            name = self.scenario.wires[network.owners[strands[passed[-1]]]].name
-            self.problems.append(
-                f"channel: it passes through {network.label(strands[passed[-1]])} at "
-                f'{shown(places[passed[-1]])}. Give strikes = "{name}", or move it.'
-            )
-        return tuple(foot.tolist()) if chosen.any() else None
 
     def wave(self, waveform: Waveform) -> int:
         return self.waves.setdefault(waveform, len(self.waves))
@@ -209,7 +186,7 @@ class _Builder:
         return entries
 
     def conductors(self) -> tuple[Sleeves | None, np.ndarray]:
-        """The wires' sleeves, and the inductors of fine meshes. Wires that share an edge count as the thickest."""
+        """The sleeves, and the inductors of fine meshes. Wires that share an edge count as the thickest."""
         if not (network := self.network):
             return None, np.zeros(0, BRANCH_PART)
         stairs, strands = network.stairs, network.edge_strands
