@@ -126,8 +126,8 @@ def find_stencil(tables: Tables, half: int, i: int, j: int) -> Stencil:
     n, column = tables.height, column_at(tables, i, j)
     electric = half == ELECTRIC
     # At the block's edge a column is its own neighbour: there lies a wall, or halo that is thrown away.
-    near_i = max(i - 1, 0) if electric else min(i + 1, len(tables.along_x) - 1)
-    near_j = max(j - 1, 0) if electric else min(j + 1, len(tables.along_y) - 1)
+    near_i = max(i - 1, 0) if electric else min(i + 1, tables.along_x.shape[0] - 1)
+    near_j = max(j - 1, 0) if electric else min(j + 1, tables.along_y.shape[0] - 1)
     other = 3 * n * (1 - half)
     return Stencil(
         half,

@@ -1,6 +1,7 @@
 """Compiling the kernels for a GPU. The only module that knows the compiler, numba-cuda-mlir.
 
 The source is the CPU's: each function is rebuilt with the names that it takes from `simd` bound anew.
+In that source, use `len` only on flat arrays: for others this compiler gives the size.
 """
 
 import math
@@ -112,7 +113,7 @@ def _primitives(precision: str) -> dict[str, Any]:
         return vector(first[0], first[1], first[2], first[3])
 
     functions = {
-        "column_at": lambda tables, i, j: tables.columns[i * len(tables.along_y) + j],
+        "column_at": lambda tables, i, j: tables.columns[i * tables.along_y.shape[0] + j],
         "has_nan": lambda a: math.isnan(a.x + a.y + a.z + a.w),
         "larger": lambda a, b: vector(max(a.x, b.x), max(a.y, b.y), max(a.z, b.z), max(a.w, b.w)),
         "load": lambda array, at: cuda.vector.load(_data(array), at, THREAD_LANES, ALIGNMENT),

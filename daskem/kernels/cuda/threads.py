@@ -31,7 +31,7 @@ def split(n: int, size: int) -> tuple[int, int]:
 @inline
 def update_levels(n: int, words: np.ndarray, tables: Tables, half: int) -> None:
     flat, k = split(n * THREAD_LANES, tables.height)
-    i, j = split(flat, len(tables.along_y))
+    i, j = split(flat, tables.along_y.shape[0])
     s, column = find_stencil(tables, half, i, j), column_at(tables, i, j)
     in_z = k < tables.low_layer_end or k >= tables.high_layer_start
     update_span(
@@ -71,7 +71,7 @@ def update_walls(n: int, words: np.ndarray, tables: Tables, round_: Round, clock
 def track_peaks(n: int, words: np.ndarray, tables: Tables, columns: np.ndarray) -> None:
     """`columns` has each peak entry's flat column."""
     entry, lane = split(n * THREAD_LANES, LANES)
-    i, j = split(columns[entry], len(tables.along_y))
+    i, j = split(columns[entry], tables.along_y.shape[0])
     track_peak(words, tables, tables.peaks[entry], i, j, lane)
 
 
