@@ -242,7 +242,9 @@ def test_any_decomposition_and_a_resume_without_the_files_give_the_same_bits(tmp
     domain = {"size": [200, 160, 60], "layers": 4, "refine": [{"x": [0, 30], "y": [0, 20], "cell": 5}]}
     points = [(x, 30, 2) for x in range(-100, 101, 7)] + [(40, 35, 33)]
     whole = strike(points, domain, ground=ground, buildings=[city], duration=1e-6)
-    with Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+    with Client(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as client:
         one = daskem.run(whole, tmp_path / "one.zarr", scheduler=client, blocks=1).load()
         assert np.abs(one["probes"].Ez).max() > 1000
         daskem.run(whole.replace(duration=0.4e-6), tmp_path / "many.zarr", scheduler=client, blocks=6)

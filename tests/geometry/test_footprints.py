@@ -10,7 +10,15 @@ import shapely
 
 from daskem.errors import ScenarioError
 from daskem.storage import Location
-from tests.geometry.scenes import dense, even_odd, mesh, metres_per_degree, shared_file, write_geojson
+from tests.geometry.scenes import (
+    dense,
+    even_odd,
+    mesh,
+    metres_per_degree,
+    scenario,
+    shared_file,
+    write_geojson,
+)
 
 LON, LAT = 121.5, 31.24
 DOMAIN = {"size": [400, 400, 100], "origin": {"lon": LON, "lat": LAT}}
@@ -199,6 +207,13 @@ def test_a_file_at_a_url(tmp_path):
     path = write_layer(tmp_path / "city.gpkg", [degrees(SQUARE)], {"height": [18]}, "EPSG:4326")
     Location("memory://maps/city.gpkg").write(path.read_bytes())
     assert load("memory://maps/city.gpkg").solids.outline[0].bounds == BOUNDS
+
+
+def test_a_stored_scenario_holds_no_credentials_of_a_map():
+    whole = scenario(
+        buildings=[{"file": "memory://me:secret@maps/city.gpkg?token=secret", "material": "pec"}]
+    )
+    assert "maps/city.gpkg" in whole.to_json() and "secret" not in whole.to_json()
 
 
 def test_a_layer_must_be_chosen_among_several(tmp_path):
