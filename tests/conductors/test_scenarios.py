@@ -8,6 +8,7 @@ from daskem.errors import ScenarioError
 from daskem.scenario import Box
 from daskem.solver.model import build_model
 from tests.conductors.benches import ARRESTER, SOIL, bench, solve, wire
+from tests.geometry.scenes import terrain
 from workflows.conductor_cases import smooth_step
 
 LINE = wire("line", [-4, 0, 3], [4, 0, 3])
@@ -84,6 +85,28 @@ def test_a_mast_on_a_metal_roof_keeps_contact(roof):
         currents=[{"name": "source", "part": "source"}],
     )
     assert solve(scenario)["currents"]["I"][-1, 0] == pytest.approx(1, rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_feet_on_a_slope_keep_contact(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    east, north, x, y = random.uniform(-0.6, 0.6, 4)
+    slope = terrain(tmp_path / "dem.tif", lambda x, y: 20 + east * x + north * y, half=12, pixel=1)
+    scenario = bench(
+        size=(10, 8, 6),
+        boundary="pec",
+        ground={"terrain": slope},
+        wires=[wire("hoop", [x - 2, y, 0], [x - 2, y, 3], [x + 2, y, 3], [x + 2, y, 0])],
+        parts=[
+            {"at": [x - 2, y, 0], "voltage": smooth_step(2e-7, 300), "resistance": 100},
+            {"name": "load", "at": [x + 2, y, 0], "resistance": 200},
+        ],
+        voltages=[{"name": "hoop", "path": [[x, y, 0], [x, y, 3]]}],
+        currents=[{"name": "load", "part": "load"}],
+    )
+    results = solve(scenario)
+    assert results["currents"]["I"][-1, 0] == pytest.approx(1, rel=0.01)
+    assert results["voltages"]["V"][-1, 0] == pytest.approx(200, rel=0.01)
 
 
 @pytest.mark.parametrize("kind", ["cage", "down_conductors"])

@@ -1,6 +1,7 @@
 """A scenario's wires on the grid: joined where they touch, checked, and ready to be asked about."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from daskem.mesh.wires.routing import (
     Stairs,
     closest_points,
     in_cells,
+    is_solid,
     nearest_nodes,
     positions,
     widths_at,
@@ -58,6 +60,13 @@ class Network:
     def edge_strands(self) -> np.ndarray:
         return self.stairs.segments.strand[self.stairs.segment]
 
+    @cached_property
+    def _is_embedded(self) -> np.ndarray:
+        """Which edges lie mostly in a building or in terrain."""
+        grid, stairs = self.grid, self.stairs
+        middles = (positions(grid, stairs.node) + positions(grid, stairs.node + STEPS[stairs.axis])) / 2
+        return is_solid(self.scene, grid, middles)
+
     def strands_of(self, wire: str | None) -> np.ndarray:
         """Which strands belong to a wire, or all for no name."""
         if wire is None:
@@ -91,7 +100,7 @@ class Network:
         return nodes[np.abs(nodes - nearest).sum(axis=1).argmin()] if len(nodes) else None
 
     def edge_at(self, point: np.ndarray, strands: np.ndarray) -> int:
-        """The edge of the chosen strands that stands for a point. On a tie it is the highest."""
+        """The edge of the chosen strands that stands for a point. At a surface it is the outer one."""
         stairs, found = self.stairs, self.touching(point, strands)
         if not len(found):
             raise DaskemError(f"{shown(point)} is on no wire. Move it onto one.")
@@ -109,7 +118,7 @@ class Network:
             raise DaskemError(f"the wire at {shown(point)} is shorter than a cell. Use smaller cells there.")
         middles = stairs.node[edges] + np.eye(3)[stairs.axis[edges]] / 2
         gaps = np.linalg.norm(middles - in_cells(self.grid, point[None]), axis=1).round(6)
-        return int(edges[np.lexsort((-middles[:, 2], gaps))[0]])
+        return int(edges[np.lexsort((-middles[:, 2], gaps + self._is_embedded[edges] / 2))[0]])
 
     def _joined(self, drawn: Stairs) -> tuple[Segments, list[str]]:
         """The segments with a shared corner wherever they touch, and the wires that pass too close."""

@@ -14,6 +14,8 @@ from daskem.mesh.wires.layout import Segments
 
 MOST_EDGES = 1_000_000
 MOST_NEIGHBOURS = 20_000_000
+FOOTING = 0.02
+"""How far a node must be under terrain, in cells, to be in it however its height was rounded."""
 STEPS = np.eye(3, dtype=int)
 
 
@@ -51,26 +53,26 @@ def widths_at(grid: Grid, nodes: np.ndarray) -> np.ndarray:
 
 def settled(scene: Scene, grid: Grid, points: np.ndarray) -> np.ndarray:
     """Points on or in a building or terrain, moved to the nearest node within it to keep contact."""
-    slack = ON_A_NODE * min(axis.sizes.min() for axis in grid.axes)
+    points, depth = points.copy(), FOOTING * grid.z.sizes.max() * (scene.relief > 0)
+    points[np.abs(points[:, 2] - scene.ground_height(*points.T[:2])) < depth, 2] -= 2 * depth
     cells = in_cells(grid, points)
     loose = np.flatnonzero(np.abs(cells - cells.round()).max(axis=1) > ON_A_NODE)
-    loose = loose[_is_solid(scene, points[loose], slack)]
+    loose = loose[is_solid(scene, grid, points[loose])]
     corners = np.floor(cells[loose] + ON_A_NODE).astype(int)[:, None] + np.array(list(np.ndindex(2, 2, 2)))
     places = positions(grid, np.minimum(corners, grid.shape))
     gaps = np.linalg.norm(corners - cells[loose, None], axis=-1)
-    gaps[~_is_solid(scene, places.reshape(-1, 3), slack).reshape(-1, 8)] += 2
-    points = points.copy()
+    gaps[~is_solid(scene, grid, places.reshape(-1, 3), depth).reshape(-1, 8)] += 2
     points[loose] = places[np.arange(len(loose)), gaps.argmin(axis=1)]
     return points
 
 
-def _is_solid(scene: Scene, points: np.ndarray, slack: float) -> np.ndarray:
-    x, y, z = points.T
-    solid, buildings = (z <= scene.ground_height(x, y) + slack) & (scene.relief > 0), scene.buildings
+def is_solid(scene: Scene, grid: Grid, points: np.ndarray, depth: float = 0) -> np.ndarray:
+    """Which points are on or in a building, or at least `depth` in m under terrain."""
+    (x, y, z), slack = points.T, ON_A_NODE * min(axis.sizes.min() for axis in grid.axes)
+    solid, buildings = (z <= scene.ground_height(x, y) - depth) & (scene.relief > 0), scene.buildings
     point, which = shapely.STRtree(buildings.outline).query(shapely.points(x, y), "dwithin", slack)
-    solid[
-        point[(buildings.bottom[which] - slack <= z[point]) & (z[point] <= buildings.top[which] + slack)]
-    ] = True
+    is_level = (buildings.bottom[which] - slack <= z[point]) & (z[point] <= buildings.top[which] + slack)
+    solid[point[is_level]] = True
     return solid
 
 
