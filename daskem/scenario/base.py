@@ -113,7 +113,7 @@ class Part(BaseModel):
     @classmethod
     def _draft(cls, keys: Any, context: Any) -> Self:
         """An instance that lacks its bad keys, so that the others can still be checked."""
-        draft = cls.model_construct()
+        draft: Any = cls.model_construct()
         if not isinstance(keys, Mapping):
             vars(draft).clear()
             return draft

@@ -70,7 +70,7 @@ class Domain(Part):
     @property
     def smallest_cell(self) -> float:
         """The shortest side in m of any cell asked for."""
-        return min(min(part.cell) for part in (self, *self.refine))
+        return min(*self.cell, *(min(region.cell) for region in self.refine))
 
     def outside(self, axis: str, value: float) -> str | None:
         """What is wrong with a coordinate in m that lies beside or above the domain."""

@@ -74,6 +74,8 @@ def _follow(root: BaseModel, location: Location) -> tuple[str, type[BaseModel]]:
 def _reword(detail: ErrorDetails, table: type[BaseModel]) -> str:
     kind, context, value = detail["type"], detail.get("ctx", {}), _quote(detail["input"])
     key = detail["loc"][-1] if detail["loc"] else ""
+    field = table.model_fields.get(str(key))
+    meaning = f" {field.description}" if field and field.description else ""
     match kind:
         case "value_error":
             return str(context["error"])
@@ -82,8 +84,7 @@ def _reword(detail: ErrorDetails, table: type[BaseModel]) -> str:
         case "missing" if isinstance(key, int):
             return f"missing, since {value} is too short. Add a value."
         case "missing":
-            field = table.model_fields.get(str(key))
-            return f"missing. Add it. {field.description if field and field.description else ''}".rstrip()
+            return f"missing. Add it.{meaning}"
         case "literal_error":
             choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
             return f"{value} is not a choice. {suggest(detail['input'], choices)}"
@@ -97,7 +98,7 @@ def _reword(detail: ErrorDetails, table: type[BaseModel]) -> str:
         case "too_long":
             return f"{context['actual_length']} items are too many. Give at most {context['max_length']}."
     if kind in _LIMITS:
-        return f"{value} is out of range. Give a value {_LIMITS[kind].format(**context)}."
+        return f"{value} is out of range. Give a value {_LIMITS[kind].format(**context)}.{meaning}"
     if expected := _EXPECTED.get(kind.partition("_")[0]):
         return f"{value} is the wrong kind of value. Give {expected}."
     return f"{value} is not valid. {detail['msg']}."

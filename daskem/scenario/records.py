@@ -19,7 +19,7 @@ _SETTING = re.compile(r"\w\s*units?:?$", re.I)
 _TIME = re.compile(r"[#\s]*(t|time)", re.I)
 # A heading with a multiplier, as in "I (100 A)", or with a rate, as in "kA/us", states no plain unit.
 _COMPOUND = re.compile(r"[(\[/][^(\[/]*\d[^(\[/]*$|(\b[mk]?A|\b[mk]?V)\s*/\s*\w?s\W*$|\b10+\W*[^\W\d]+$")
-_GAPS = ("nan", "n/a", "na", "#n/a", "inf", "-inf")
+_GAP = re.compile(r"nan|#?n/?a|[-+]?inf|#[\w/]+[!?]", re.I)
 _SPELLED = {
     "second": "s",
     "sec": "s",
@@ -47,7 +47,7 @@ def read_record(
     first = next(line for line, cells in rows.items() if _is_sample(cells, columns))
     header = [cells for line, cells in rows.items() if line < first and not _SETTING.search(cells[0])]
     header = header[-HEADER_ROWS:]
-    data = {line: cells for line, cells in rows.items() if line >= first and not cells[0].startswith("#")}
+    data = {line: cells for line, cells in rows.items() if line >= first and not _is_comment(cells[0])}
 
     seconds, amperes = ({n: f for n in columns if (f := _stated(header, n, unit))} for unit in ("s", "A"))
     named = [n for cells in header for n, cell in enumerate(cells) if n in columns and _TIME.fullmatch(cell)]
@@ -106,9 +106,14 @@ def _numeric(cells: list[str]) -> tuple[int, ...]:
     return tuple(n for n, cell in enumerate(cells) if _NUMBER.fullmatch(cell))
 
 
+def _is_comment(cell: str) -> bool:
+    """A spreadsheet's errors, such as #VALUE!, start with the same mark."""
+    return cell.startswith("#") and not _GAP.fullmatch(cell)
+
+
 def _is_sample(cells: list[str], columns: tuple[int, ...]) -> bool:
     """A gap among the first samples must be reported, and not taken for a heading."""
-    gaps = [n for n, cell in enumerate(cells) if cell.lower() in _GAPS]
+    gaps = [n for n, cell in enumerate(cells) if _GAP.fullmatch(cell)]
     return bool(_numeric(cells)) and {*_numeric(cells), *gaps} >= set(columns)
 
 

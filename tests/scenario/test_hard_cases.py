@@ -97,6 +97,7 @@ def test_headings_are_understood(tmp_path, header, row, keys):
         ("Time (us),Current (100 kA)", "{t},{i}", {}, "no unit in A"),
         ("Time (x 10 us),Current (kA)", "{t},{i}", {}, "no unit in s"),
         ("Nr,Zeit,Strom", "{n},{t},{i}", UNITS | {"column": 3}, "number the rows"),
+        ("t (us),I (kA)\n-1,0\n#DIV/0!,0", "{t},{i}", {}, 'line 3: "#DIV/0!"'),
         ("t (us),I (kA)\nn/a,0", "{t},{i}", {}, 'line 2: "n/a"'),
     ],
 )
