@@ -82,13 +82,19 @@ def iteration(work):
 
 
 def train():
-    for name, rows, network in (("logistic regression", 10**6, False), ("BP network", 2 * 10**5, True)):
+    for rows, network in ((10**6, False), (50_000, True), (200_000, True)):
         with threadpool_limits(WORKERS):
             local = iteration(training("NumPy", rows, 1, network=network))
-        peer = min(iteration(training("dask.array", rows, blocks, network=network)) for blocks in (2, 4, 8))
+        peer = min(iteration(training("dask.array", rows, blocks, network=network)) for blocks in (2, 4))
         ours = iteration(training("daskem", rows, 1, network=network))
-        show(f"{name}, {rows:,} rows", ours, "dask.array", peer)
+        show(f"{'BP network' if network else 'logistic regression'}, {rows:,} rows", ours, "dask.array", peer)
         show("", ours, "NumPy, two threads", local)
+        show(
+            "  hybrid",
+            iteration(training("daskem", rows, 1, network=network, hybrid=True)),
+            "dask.array",
+            peer,
+        )
     ours, peer = (
         statistics.median(timings(empty(engine, WORKERS), 50)) for engine in ("daskem", "dask.array")
     )

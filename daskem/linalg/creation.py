@@ -21,6 +21,8 @@ from daskem.linalg.matrix import Matrix, implements, local_array, numeric
 
 Size = int | tuple[int, ...]
 
+_PATCH = 2**18
+
 
 def _is(data: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], name))
@@ -91,7 +93,12 @@ def eye(N: int, M: int | None = None, k: int = 0, dtype: DTypeLike = float, *, t
 
 @implements(np.full_like)
 def _full_like(
-    a: Matrix, fill_value: Any, dtype: DTypeLike | None = None, *, shape: Size | None = None
+    a: Matrix,
+    fill_value: Any,
+    dtype: DTypeLike | None = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Size | None = None,
 ) -> Matrix:
     if shape is not None:
         return full(shape, fill_value, dtype or a.dtype)
@@ -132,11 +139,11 @@ class _Random:
     dtype: np.dtype
 
     def __call__(self, rows: range, cols: range) -> Array:
-        width = min(self.shape[1], max(256, 2**16 // self.shape[0]))
-        down, across = regular(self.shape[0], 2**16 // width), regular(self.shape[1], width)
+        width = min(self.shape[1], max(256, _PATCH // self.shape[0]))
+        down, across = regular(self.shape[0], _PATCH // width), regular(self.shape[1], width)
         real = np.finfo(self.dtype).dtype
         out = np.empty((len(rows), len(cols)), self.dtype)
-        buffer = np.empty(2**16, self.dtype)
+        buffer = np.empty(min(_PATCH, self.shape[0] * width), self.dtype)
         for i, j in itertools.product(touched(down, rows), touched(across, cols)):
             r, c = range(*down[i : i + 2]), range(*across[j : j + 2])
             inner = overlap(r, rows), overlap(c, cols)

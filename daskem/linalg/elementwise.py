@@ -57,10 +57,8 @@ def _outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
 
 
 @implements(np.where)
-def _where(condition: Any, *choices: Any) -> Matrix:
-    if not choices:
-        unsupported("numpy.where with one argument")
-    return apply(np.where, condition, *choices)
+def _where(condition: Any, *choices: Any) -> Any:
+    return apply(np.where, condition, *choices) if choices else np.nonzero(condition)
 
 
 @implements(np.clip)

@@ -139,7 +139,7 @@ class Matrix(NDArrayOperatorsMixin):
     min, max, argmin, argmax = map(_method, (np.min, np.max, np.argmin, np.argmax))
     mean, std, var, trace, dot = map(_method, (np.mean, np.std, np.var, np.trace, np.dot))
     copy, diagonal, ravel, squeeze = map(_method, (np.copy, np.diagonal, np.ravel, np.squeeze))
-    round, swapaxes, take = map(_method, (np.round, np.swapaxes, np.take))
+    round, swapaxes, take, nonzero = map(_method, (np.round, np.swapaxes, np.take, np.nonzero))
 
     def conj(self) -> Any:
         return np.conjugate(self) if self.dtype.kind == "c" else self
@@ -153,14 +153,14 @@ class Matrix(NDArrayOperatorsMixin):
     def clip(self, min: Any = None, max: Any = None, out: Any = None) -> Any:
         return np.clip(self, min, max, out)
 
-    def reshape(self, *shape: Any) -> Any:
-        return np.reshape(self, shape[0] if len(shape) == 1 else shape)
+    def reshape(self, *shape: Any, order: Any = "C") -> Any:
+        return np.reshape(self, shape[0] if len(shape) == 1 else shape, order=order)
 
     def transpose(self, *axes: Any) -> Any:
         return np.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
-    def flatten(self) -> Any:
-        return self.ravel().copy()
+    def flatten(self, order: str = "C") -> Any:
+        return self.ravel(order).copy()
 
     def fill(self, value: Any) -> None:
         self[...] = value

@@ -69,9 +69,21 @@ def reduce(
     out: Any = None,
     keepdims: bool = False,
     initial: Any = None,
+    where: Any = True,
 ) -> Any:
     if ufunc.identity is None and ufunc not in _REORDERABLE:
         unsupported(f"numpy.{ufunc.__name__}.reduce, which depends on the order,")
+    if where is not True:
+        if ufunc.identity is None and initial is None:
+            raise ValueError(
+                f"{ufunc.__name__} has no identity, so to use a where mask one has to specify 'initial'"
+            )
+        a = apply(
+            np.where,
+            where,
+            a,
+            np.array(initial if ufunc.identity is None else ufunc.identity).astype(a.dtype),
+        )
     axis = single_axis(a, axis)
     start = {} if initial is None else {"initial": initial}
     # NumPy gives the result's type, and its error for an empty axis that has no identity.
@@ -112,8 +124,8 @@ implements(np.any)(partial(_untyped, np.logical_or, bool))
 
 
 @implements(np.nansum)
-def _nansum(a: Matrix, *args: Any, **options: Any) -> Any:
-    return np.where(np.isnan(a), a.dtype.type(0), a).sum(*args, **options)
+def _nansum(a: Matrix, *args: Any, where: Any = True, **options: Any) -> Any:
+    return a.sum(*args, where=~np.isnan(a) & where, **options)
 
 
 @implements(np.count_nonzero)
@@ -131,24 +143,32 @@ def _last_trace(x: Matrix, /, *, offset: int = 0, dtype: DTypeLike | None = None
     return _trace(x, offset, dtype=dtype)
 
 
-def _count(a: Matrix, axis: Axis) -> int:
+def _count(a: Matrix, axis: Axis, keepdims: bool, where: Any) -> Any:
+    if where is not True:
+        return _count_nonzero(np.ones_like(a, bool) & where, axis, keepdims=keepdims)
     return a.size if (axis := single_axis(a, axis)) is None else a.shape[axis]
 
 
 @implements(np.mean)
 def _mean(
-    a: Matrix, axis: Axis = None, dtype: DTypeLike | None = None, out: Any = None, keepdims: bool = False
+    a: Matrix,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
 ) -> Any:
     result = np.zeros(1, a.dtype).mean(dtype=dtype).dtype
-    total = reduce(np.add, a, axis, np.float32 if result == np.float16 else result, keepdims=keepdims)
-    return store_in(out, (total / _count(a, axis)).astype(result, copy=False), "unsafe")
+    total = reduce(
+        np.add, a, axis, np.float32 if result == np.float16 else result, keepdims=keepdims, where=where
+    )
+    return store_in(out, (total / _count(a, axis, keepdims, where)).astype(result, copy=False), "unsafe")
 
 
 @implements(np.nanmean)
-def _nanmean(a: Matrix, axis: Axis = None, *, keepdims: bool = False) -> Any:
-    total = _nansum(a, axis, keepdims=keepdims)
-    mean = total / _count_nonzero(a == a, axis, keepdims=keepdims)
-    return mean.astype(np.zeros(1, a.dtype).mean().dtype)
+def _nanmean(a: Matrix, *args: Any, where: Any = True, **options: Any) -> Any:
+    return _mean(a, *args, where=~np.isnan(a) & where, **options)
 
 
 def squared_magnitude(a: Any) -> Any:
@@ -167,11 +187,19 @@ def _var(
     out: Any = None,
     ddof: float = 0,
     keepdims: bool = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: float | None = None,
 ) -> Any:
     """Two passes, as in NumPy: sums of squares alone would lose every digit on data far from zero."""
-    centre = _mean(a, axis, dtype, keepdims=single_axis(a, axis) is not None)
-    total = reduce(np.add, squared_magnitude(a - centre), axis, dtype, keepdims=keepdims)
-    return store_in(out, (total / max(_count(a, axis) - ddof, 0)).astype(total.dtype, copy=False), "unsafe")
+    if correction is not None and ddof:
+        raise ValueError("ddof and correction can't be provided simultaneously.")
+    if mean is None:
+        mean = _mean(a, axis, dtype, keepdims=single_axis(a, axis) is not None, where=where)
+    total = reduce(np.add, squared_magnitude(a - mean), axis, dtype, keepdims=keepdims, where=where)
+    freedom = np.maximum(_count(a, axis, keepdims, where) - (correction or ddof), 0)
+    return store_in(out, (total / freedom).astype(total.dtype, copy=False), "unsafe")
 
 
 @implements(np.std)

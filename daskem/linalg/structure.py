@@ -103,7 +103,12 @@ for _shaper in (np.squeeze, np.expand_dims, np.atleast_1d, np.atleast_2d):
 
 @implements(np.concatenate)
 def _concatenate(
-    arrays: Sequence[Any], axis: int | None = 0, out: Any = None, *, dtype: DTypeLike | None = None
+    arrays: Sequence[Any],
+    axis: int | None = 0,
+    out: Any = None,
+    *,
+    dtype: DTypeLike | None = None,
+    casting: Any = "same_kind",
 ) -> Any:
     if axis is None:
         arrays, axis = [np.ravel(array) for array in arrays], 0
@@ -114,7 +119,9 @@ def _concatenate(
             f"all the input array dimensions except for axis {axis} must match exactly, but are {shapes}"
         )
     parts = [operand(array)[0] for array in arrays]
-    dtype = numeric(dtype or np.result_type(*(part.dtype for part in parts)))
+    dtype = numeric(
+        np.concatenate([np.empty(0, part.dtype) for part in parts], dtype=dtype, casting=casting).dtype
+    )
     parts = [values.cast(part.T if axis else part, dtype) for part in parts]
     joined = values.stacked(parts, dtype)
     return store_in(out, Matrix(joined.T if axis else joined, len(shapes[0])))
@@ -126,14 +133,14 @@ def _append(arr: Any, values: Any, axis: int | None = None) -> Any:
 
 
 @implements(np.vstack)
-def _vstack(tup: Sequence[Any], *, dtype: DTypeLike | None = None) -> Any:
-    return _concatenate([np.atleast_2d(array) for array in tup], dtype=dtype)
+def _vstack(tup: Sequence[Any], **options: Any) -> Any:
+    return _concatenate([np.atleast_2d(array) for array in tup], **options)
 
 
 @implements(np.hstack)
-def _hstack(tup: Sequence[Any], *, dtype: DTypeLike | None = None) -> Any:
+def _hstack(tup: Sequence[Any], **options: Any) -> Any:
     arrays = [np.atleast_1d(array) for array in tup]
-    return _concatenate(arrays, arrays[0].ndim - 1, dtype=dtype)
+    return _concatenate(arrays, arrays[0].ndim - 1, **options)
 
 
 @implements(np.column_stack)
@@ -152,6 +159,13 @@ def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
         unsupported("numpy.take from a NumPy array")
     a = a.ravel() if axis is None else a
     return a[(slice(None),) * normalize_axis_index(axis or 0, a.ndim) + (indices,)].copy()
+
+
+@implements(np.nonzero)
+def _nonzero(a: Matrix) -> tuple[Matrix, ...]:
+    cuts, mask = a.value.cuts, a.astype(bool)
+    numbers = (values.mapped(np.asarray, axis, cuts=cuts) for axis in values.indices(cuts)[: a.ndim])
+    return tuple(Matrix(axis, a.ndim)[mask] for axis in numbers)
 
 
 @implements(np.diagonal)

@@ -271,6 +271,25 @@ class Diagonal(Op):
         return blocks[0].diagonal()[:, None]
 
 
+@dataclass(frozen=True, eq=False)
+class Triangle(Op):
+    cost = 1
+    offset: int
+    lower: bool
+
+    def needs(self, rows: range, cols: range, shapes: Sequence[Shape]) -> list[Need]:
+        return [(0, rows, cols)]
+
+    def compute(self, rows: range, cols: range, blocks: Sequence[Array], new: Allocate) -> Array:
+        block, out, k = blocks[0], new(), self.offset + rows.start - cols.start
+        first, last = (
+            min(max(row, 0), len(rows)) for row in (-k, len(cols) - k)
+        )  # where the diagonal passes
+        out[:first], out[last:] = (0, block[last:]) if self.lower else (block[:first], 0)
+        out[first:last] = (np.tril if self.lower else np.triu)(block[first:last], k + first)
+        return out
+
+
 class Product(Op):
     """A product whose inner dimension is short enough to be read whole."""
 

@@ -195,11 +195,7 @@ def diagonal(value: Value, offset: int = 0) -> Value:
 
 
 def triangle(value: Value, offset: int = 0, *, lower: bool) -> Value:
-    rows, cols = indices(value.cuts)
-    inside = mapped(
-        np.greater_equal if lower else np.less_equal, mapped(np.add, rows, offset), cols, cuts=value.cuts
-    )
-    return mapped(np.where, inside, value, value.dtype.type(0), cuts=value.cuts)
+    return Value(ops.Triangle(offset, lower), [value], value.dtype, value.cuts)
 
 
 def by_row(function: Callable[[Array], Array], value: Value, dtype: DTypeLike, width: int = 1) -> Value:

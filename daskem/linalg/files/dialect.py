@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None")
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 Row = tuple[int, list[str]]
 
@@ -60,15 +60,17 @@ def _find_delimiter(lines: Sequence[str]) -> str:
     )
 
 
-def _find_decimal(rows: Sequence[Row], wanted: Sequence[int]) -> str:
+def _find_decimal(rows: Sequence[Row], wanted: Sequence[int], delimiter: str) -> str:
     cells = [(k, cells[c]) for k, cells in rows for c in wanted if c < len(cells) and is_number(cells[c])]
-    commas = [(k, cell) for k, cell in cells if "," in cell]
-    if commas and all(_GROUPED.fullmatch(cell) for _, cell in commas):
+    mark = "," if any("," in cell for _, cell in cells) else "."
+    marked = [(k, cell) for k, cell in cells if mark in cell]
+    # A point separates thousands only where a semicolon separates cells.
+    if marked and (mark == "," or delimiter == ";") and all(_GROUPED.fullmatch(cell) for _, cell in marked):
         raise ValueError(
-            f"line {commas[0][0] + 1}: {commas[0][1]!r} may have a decimal comma or a thousands separator. "
-            'Give decimal=",", or save the file without separators.'
+            f"line {marked[0][0] + 1}: {marked[0][1]!r} may have a decimal mark or a thousands separator. "
+            f'Give decimal="{mark}", or save the file without separators.'
         )
-    return "," if commas else "."
+    return mark
 
 
 def _has_header(first: list[str], rest: Sequence[Row]) -> bool:
@@ -146,7 +148,7 @@ def sniff(
     skip = rows[0][0] if rows else len(lines)
     return Dialect(
         delimiter,
-        decimal or _find_decimal(rows, wanted),
+        decimal or _find_decimal(rows, wanted, delimiter),
         skip,
         width,
         tuple(names),
