@@ -5,6 +5,9 @@ import textwrap
 
 Rows = list[tuple[str, str]]
 
+NOT_MATHEMATICS = "mathjax_ignore tex2jax_ignore"
+"""The HTML classes that keep Jupyter from typesetting a dollar sign in a name."""
+
 
 def as_text(rows: Rows) -> str:
     indent = max(len(label) for label, _ in rows) + 2
@@ -22,11 +25,10 @@ def as_text(rows: Rows) -> str:
 
 
 def as_html(title: str, rows: Rows) -> str:
-    """Jupyter's `mathjax_ignore` class keeps a dollar sign in a name from being typeset."""
     cell = 'style="text-align: left; vertical-align: top"'
     body = "".join(
         f"<tr><th {cell}>{html.escape(label)}</th><td {cell}>{html.escape(text)}</td></tr>"
         for label, text in rows
     )
     caption = f"<caption {cell}><b>{html.escape(title)}</b></caption>"
-    return f'<table class="mathjax_ignore tex2jax_ignore">{caption}{body}</table>'
+    return f'<table class="{NOT_MATHEMATICS}">{caption}{body}</table>'

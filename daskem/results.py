@@ -3,11 +3,13 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import xarray as xr
 
 from daskem.errors import DamagedStoreError
+from daskem.presenting import NOT_MATHEMATICS, as_html
 from daskem.running.result_store import ResultStore
 from daskem.storage import Location
 
@@ -24,4 +26,18 @@ def open_results(
     tree = xr.open_datatree(store.chunks(), engine="zarr", chunks={}, consolidated=True, zarr_format=3)  # type: ignore[arg-type]
     with suppress(DamagedStoreError):  # the fields are still good
         tree.encoding["scene"] = store.scene()
+    # Not a subclass, so that the tree stays what xarray itself would open, and selections from it are plain.
+    vars(tree)["_repr_html_"] = partial(_summary, tree, str(store.location))
     return tree
+
+
+def _summary(tree: xr.DataTree, store: str) -> str:
+    found: Any = tree.attrs
+    rows = [("Store", store), ("Status", ": ".join(filter(None, map(found.get, ("status", "error")))))]
+    if "steps" in found:
+        rows.append(("Steps", "{steps:,} on {cells:,} cells, in {stepping_seconds:,.1f} s".format_map(found)))
+    for node in (node for node in tree.subtree if node.data_vars):
+        names = ", ".join(sorted(map(str, node.data_vars)))
+        sizes = ", ".join(f"{name}: {size:,}" for name, size in node.sizes.items())
+        rows.append((node.relative_to(tree), f"{names} over ({sizes})"))
+    return f'{as_html("Results", rows)}<div class="{NOT_MATHEMATICS}">{xr.DataTree._repr_html_(tree)}</div>'

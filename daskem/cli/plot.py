@@ -58,10 +58,9 @@ def command(
     """
     from daskem.storage import Location
 
-    given = {"name": name, "field": field, "probe": probe, "time": time, "x": x, "y": y, "z": z}
-    given = {
-        k: v for k, v in (given | {"scale": scale, "limit": limit, "exact": exact}).items() if v is not None
-    }  # type: ignore[operator]
+    given: dict[str, Any] = {"name": name, "field": field, "probe": probe, "time": time, "exact": exact}
+    given |= {"x": x, "y": y, "z": z, "scale": scale, "limit": limit}
+    given = {option: value for option, value in given.items() if value is not None}
     location = Location(source, storage_options(storage_option))
     is_scenario = location.name.lower().endswith(".toml")
     subject = daskem.Scenario.from_toml(source) if is_scenario else _case(daskem.open_results(location), case)

@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
+from matplotlib import colormaps
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import to_rgba_array
 from PIL import Image
 
 from daskem.errors import DaskemError
 from daskem.plot.maps import caption, draw_plane, field_scale, panels, scale_end, variable
 from daskem.plot.scales import Kind, reach
 from daskem.plot.selection import Quantity, Setting, choose, on_plane, stored_map
-from daskem.plot.style import Target, checked_suffix, figure_of
+from daskem.plot.style import CHANNEL, WIRE, Target, checked_suffix, figure_of
 from daskem.storage import Location
 
 MOST_FRAMES = 300
@@ -62,11 +64,21 @@ def _images(results: xr.DataTree, frames: xr.DataArray, kind: Kind, limit: Quant
     mesh = draw_plane(ax, frames.isel(time=0), scale, Setting.of(results))
     scale.add_bar([ax])
     figure = figure_of(ax)
-    canvas = FigureCanvasAgg(figure)
+    canvas, palette = FigureCanvasAgg(figure), _palette(scale.colours)
     canvas.draw()
     figure.set_layout_engine("none")  # or the axes would shake as the title changes
     for frame in frames.transpose("time", ...):
         mesh.set_array(frame.values)
         ax.title.set_text(caption(frame))
         canvas.draw()
-        yield Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+        image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+        yield image.quantize(palette=palette, dither=Image.Dither.NONE)
+
+
+def _palette(colours: str) -> Image.Image:
+    """One for all frames, or the bar would flicker. A GIF has 256 colours."""
+    entries = [colormaps[name](np.linspace(0, 1, count)) for name, count in [(colours, 222), ("gray", 32)]]
+    rgb = np.concatenate([*entries, to_rgba_array([CHANNEL, WIRE])])[:, :3]
+    palette = Image.new("P", (1, 1))
+    palette.putpalette((255 * rgb).round().astype(np.uint8).tobytes())
+    return palette

@@ -42,7 +42,7 @@ class Columns(PolyCollection):
         order = nearness.argsort(kind="stable")
         across, up, _ = proj_transform(*self.faces[order].reshape(-1, 3).T, axes.M)
         self.set_verts(np.column_stack([across, up]).reshape(-1, 4, 2))  # type: ignore[arg-type]
-        self.set_color(self.paints[order])  # type: ignore[arg-type]
+        self.set_color(self.paints[order])
         return 0.0
 
 

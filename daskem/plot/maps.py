@@ -7,12 +7,11 @@ import xarray as xr
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
-from matplotlib.colors import TwoSlopeNorm
 from matplotlib.figure import Figure
 
 from daskem.errors import DaskemError
 from daskem.plot.outlines import Plane, draw_setting
-from daskem.plot.scales import Kind, Scale, magnitude_scale, reach, signed_scale
+from daskem.plot.scales import Kind, Scale, decibel_scale, magnitude_scale, reach, signed_scale
 from daskem.plot.selection import Quantity, Setting, at_time, choose, described, in_si, on_plane, stored_map
 from daskem.plot.style import Picture, figure_of, symbol
 from daskem.running.result_layout import shielding_name
@@ -89,12 +88,10 @@ def shielding(
     data = on_plane(stored_map(results, "peaks", name), x=x, y=y, z=z)
     field = choose(field, _peak_fields(data), "field")
     plane = data[shielding_name(field)].compute()
-    low, high = np.quantile(np.r_[0, plane.values[np.isfinite(plane.values)]], [0.001, 0.99])
-    high = scale_end(plane, np.clip(high, 3, MOST_DECIBELS), limit)
-    norm = TwoSlopeNorm(0, min(low, -high / 4), high)
-    colours = Scale(norm, "RdBu", f"Shielding of peak |{symbol(field)}| (dB)")
+    top = scale_end(plane, np.clip(reach(plane.values, "linear"), 3, MOST_DECIBELS), limit)
+    colours = decibel_scale(top, f"Shielding of peak |{symbol(field)}|")
     # A conductor's infinite shielding would be drawn as missing.
-    return draw_planes(results, [plane.clip(2 * norm.vmin, 2 * high)], colours, ax)  # type: ignore[operator]
+    return draw_planes(results, [plane.clip(-2 * top, 2 * top)], colours, ax)
 
 
 def _peak_fields(data: xr.Dataset) -> list[str]:
@@ -172,7 +169,7 @@ def caption(data: xr.DataArray) -> str:
 
 def cell_edges(centres: np.ndarray) -> np.ndarray:
     """Midway between points. A lone point gets a cell 1 m wide."""
-    padded = (
-        np.pad(centres, 1, "reflect", reflect_type="odd") if len(centres) > 1 else centres + np.arange(-1, 2)
-    )
+    if len(centres) == 1:
+        return centres + np.array([-0.5, 0.5])
+    padded = np.pad(centres, 1, "reflect", reflect_type="odd")
     return (padded[:-1] + padded[1:]) / 2

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LogNorm, Normalize, SymLogNorm
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator
+from matplotlib.colors import AsinhNorm, LogNorm, Normalize, SymLogNorm
+from matplotlib.ticker import FixedLocator, FuncFormatter, Locator, LogLocator, MaxNLocator
 
 from daskem.errors import DaskemError
 from daskem.plot.style import prefixed
@@ -22,6 +22,7 @@ SATURATED = {"log": 0.001, "linear": 0.02}
 class Scale(NamedTuple):
     norm: Normalize
     colours: str
+    ticks: Locator
     label: str
     factor: float = 1.0
     """The bar's unit, in the data's."""
@@ -34,17 +35,16 @@ class Scale(NamedTuple):
         bar = axes[0].figure.colorbar(
             mappable, ax=axes, label=self.label, format=labels, extend=self.extend, pad=0.03, aspect=24
         )
-        if isinstance(self.norm, SymLogNorm):
-            decades = self.norm.linthresh * 10.0 ** np.arange(DECADES + 1)
-            decades = decades[decades <= self.norm.vmax]
-            bar.set_ticks([*-decades[::-1], 0, *decades])
-            bar.minorticks_off()
-        elif isinstance(self.norm, LogNorm):
-            is_narrow = self.norm.vmax / self.norm.vmin < 200  # type: ignore[operator]
-            bar.locator = LogLocator(subs=(1, 2, 5) if is_narrow else (1,))
-            bar.ax.tick_params(which="minor", labelright=False)
-        else:
-            bar.locator = MaxNLocator(7, steps=[1, 2, 5, 10])
+        bar.locator = self.ticks
+        bar.minorticks_off()
+
+
+def _even_ticks() -> Locator:
+    return MaxNLocator(7, steps=[1, 2, 5, 10])
+
+
+def _mirrored_ticks(sizes: np.ndarray) -> Locator:
+    return FixedLocator([*-sizes[::-1], 0, *sizes])
 
 
 def reach(values: np.ndarray, kind: Kind) -> float:
@@ -59,15 +59,24 @@ def signed_scale(top: float, kind: Kind, name: str, unit: str) -> Scale:
     """Blue through white to red. The logarithmic one is linear below its last decade."""
     top = top or 1.0
     factor, unit = prefixed(top, unit)
-    smallest = 10.0 ** (round(math.log10(top)) - DECADES)
-    norm = SymLogNorm(smallest, 0.5, -top, top) if kind == "log" else Normalize(-top, top)
-    return Scale(norm, "RdBu_r", f"{name} ({unit})", factor)
+    if kind == "linear":
+        return Scale(Normalize(-top, top), "RdBu_r", _even_ticks(), f"{name} ({unit})", factor)
+    decades = 10.0 ** (round(math.log10(top)) + np.arange(-DECADES, 1))
+    norm = SymLogNorm(decades[0], 0.5, -top, top)
+    return Scale(norm, "RdBu_r", _mirrored_ticks(decades), f"{name} ({unit})", factor)
 
 
 def magnitude_scale(values: np.ndarray, top: float, kind: Kind, name: str, unit: str) -> Scale:
     top = top or 1.0
     factor, unit = prefixed(top, unit)
     if kind == "linear":
-        return Scale(Normalize(0, top), "magma", f"{name} ({unit})", factor, "max")
+        return Scale(Normalize(0, top), "magma", _even_ticks(), f"{name} ({unit})", factor, "max")
     bottom = np.clip(np.nanquantile(values, 0.01), top / 10**DECADES, top / 10)
-    return Scale(LogNorm(bottom, top, clip=True), "magma", f"{name} ({unit})", factor)
+    ticks = LogLocator(subs=(1, 2, 5) if top / bottom < 200 else (1, 3))
+    return Scale(LogNorm(bottom, top, clip=True), "magma", ticks, f"{name} ({unit})", factor)
+
+
+def decibel_scale(top: float, name: str) -> Scale:
+    """It spreads the few decibels in a street, which the tens inside a building would leave all white."""
+    ticks = _mirrored_ticks(np.array([3, 10, 20, 40, 60, 100])) if top > 10 else _even_ticks()
+    return Scale(AsinhNorm(5, -top, top), "RdBu", ticks, f"{name} (dB)")

@@ -42,7 +42,7 @@ class Picture(Figure):
 
 def figure_of(ax: Axes) -> Figure:
     assert ax.figure
-    return ax.figure.figure  # type: ignore[return-value]
+    return ax.figure.figure
 
 
 def save(figure: Figure, target: Target, storage_options: Mapping[str, Any] | None = None) -> None:

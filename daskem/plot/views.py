@@ -99,7 +99,7 @@ class _View:
         self.wires = meshed.wire_edges(self.model)
         places = np.reshape([(*probe.at, probe.z) for probe in self.scenario.all_probes], (-1, 3))
         self.probes = above_ground(self.scene, places)
-        self.has_conductor = False
+        self.has_conductor = self.has_outlines = False
 
     @cached_property
     def heights(self) -> meshed.Image:
@@ -151,14 +151,18 @@ class _View:
         ax.set_box_aspect(spans.clip(spans.max() / 4), zoom=1.08)
         ax.view_init(elevation, azimuth)
         for axis, label in zip((ax.xaxis, ax.yaxis, ax.zaxis), AXIS_LABELS.values(), strict=True):
-            axis.set(label_text=label, pane_color="white", major_locator=MaxNLocator(4, steps=[1, 2, 5, 10]))
+            axis.set(
+                label_text=label,
+                pane_color="white",
+                major_locator=MaxNLocator(5, steps=[1, 2, 5, 10], prune="lower"),
+            )
         ax.tick_params(labelsize="small", pad=1)
         ax.grid(False)
 
     def finished(self, figure: Figure) -> Figure:
         entries: list[tuple[Artist, str, object]] = [
             (Line2D([], [], color=CHANNEL, linewidth=1, path_effects=EDGED), "channel", len(self.channel)),
-            (Line2D([], [], color=INK, linewidth=0.6), "outline as given", len(self.scene.buildings.top)),
+            (Line2D([], [], color=INK, linewidth=0.6), "outline as given", self.has_outlines),
             (Line2D([], [], color=WIRE), "wire", len(self.wires)),
             (Line2D([], [], **PROBE_STYLE), "probe", len(self.probes)),
             (Patch(color=MATTER.get_bad()), "perfect conductor", self.has_conductor),  # type: ignore[arg-type]
@@ -180,7 +184,7 @@ class _View:
 
     def _draw_image(self, ax: Axes, image: meshed.Image, colours: ScalarMappable) -> None:
         across, up, values = image
-        ax.pcolormesh(across, up, values.T, norm=colours.norm, cmap=colours.cmap, rasterized=True)
+        ax.pcolormesh(across, up, values.T, cmap=colours.cmap, rasterized=True).set_norm(colours.norm)
 
     def _draw_parts(self, ax: Axes, plane: Plane, image: meshed.Image) -> None:
         plane.frame(ax, image.across, image.up)
@@ -190,6 +194,7 @@ class _View:
             ax.vlines(lines[0].nodes, *image.up[[0, -1]], **style)
             ax.hlines(lines[1].nodes, *image.across[[0, -1]], **style)
         draw_outlines(ax, self.scene, plane)
+        self.has_outlines = bool(len(self.scene.buildings.top))
         draw_wires(ax, list(self.wires), plane)
         draw_channel(ax, self.channel, plane)
         ax.plot(*plane.seen(self.probes).T, clip_on=False, zorder=4, gid="probes", **PROBE_STYLE)

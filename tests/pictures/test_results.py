@@ -1,5 +1,6 @@
 import copy
 import io
+import pickle
 
 import matplotlib as mpl
 import numpy as np
@@ -136,3 +137,12 @@ def test_drawing_into_ones_own_axes(results):
 def test_mistakes_are_named(results, draw, keywords, message):
     with pytest.raises(DaskemError, match=message):
         draw(results, **keywords)
+
+
+def test_results_show_a_summary_with_names_escaped(run):
+    results = daskem.open_results(run(town(duration="1 us").changed({"probes[0].name": "<img src=x>"})))
+    page = pickle.loads(pickle.dumps(results))._repr_html_()
+    assert "complete" in page
+    assert "Ez, Hx over (time: 1, z: 6, y: 10, x: 12)" in page
+    assert "&lt;img" in page
+    assert "<img" not in page
