@@ -82,7 +82,7 @@ def iteration(work):
 
 
 def train():
-    for rows, network in ((10**6, False), (50_000, True), (200_000, True)):
+    for rows, network in ((10**6, False), (50_000, True), (100_000, True), (200_000, True)):
         with threadpool_limits(WORKERS):
             local = iteration(training("NumPy", rows, 1, network=network))
         peer = min(iteration(training("dask.array", rows, blocks, network=network)) for blocks in (2, 4))

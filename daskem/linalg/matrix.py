@@ -79,7 +79,7 @@ class Matrix(NDArrayOperatorsMixin):
         self._contents, self.ndim = contents, ndim
         if isinstance(contents, Value):
             contents.holders += 1
-            running.shortened(contents)
+            running.shorten(contents)
 
     def __del__(self) -> None:
         if isinstance(self._contents, Value):
@@ -94,7 +94,7 @@ class Matrix(NDArrayOperatorsMixin):
         if isinstance(old := self._contents, Value):
             old.holders, self._contents = old.holders - 1, value
             value.holders += 1
-            running.shortened(value)
+            running.shorten(value)
         elif old.write is None:
             raise ValueError(
                 "assignment destination is read-only: it is a view. Change its base, or a .copy()."

@@ -68,7 +68,7 @@ def _narrowed(
     start, stop = np.count_nonzero(handle < first), np.count_nonzero(handle <= last)
     sides: list[tuple[list[int], Any, Any, int]] = [
         ([rank for rank in ranks if rank < start], low, first, inside),
-        ([rank for rank in ranks if start <= rank < stop], first, last, stop - start),
+        ([rank for rank in ranks if start <= rank < stop], first, last, int(stop - start)),
         ([rank for rank in ranks if stop <= rank], last, high, inside),
     ]
     return [x for held, *bracket in sides if held for x in _ranked(value, held, *bracket)]

@@ -1,5 +1,6 @@
 """What runs on a worker: a chain of lazy operations, in strips that stay in the cache."""
 
+import importlib
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -215,6 +216,7 @@ class _SerialBlas:
     """Holds BLAS to one thread while any task runs, since Dask's own threads already fill the cores."""
 
     def __init__(self) -> None:
+        importlib.import_module("scipy.linalg")  # It has a BLAS of its own, which must be loaded to be found.
         self.controller = ThreadpoolController().select(user_api="blas")
         self.lock, self.users = threading.Lock(), 0
 

@@ -35,14 +35,15 @@ def store(value: Value, *, spread: bool = False) -> Value:
     return value
 
 
-def shortened(value: Value) -> Value:
-    """The value, stored if its lazy history has grown long or pins matrices that nobody holds."""
+def shorten(value: Value) -> None:
+    """Store the value if its lazy history has grown long or pins matrices that nobody holds."""
     history = ancestry([value])
     pinned = sum(not v.holders and bool(v.tiles) and 2 * v.nbytes > value.nbytes for v in history)
     carried = sum(v.nbytes for v in history if isinstance(v.op, ops.Inline))
     if len(history) > LONGEST_CHAIN or pinned > MOST_PINNED or carried > 2**23:
-        store(value)
-    return value
+        job = Job(value)
+        job.store(value)
+        job.finish(light=True)  # Waiting keeps a loop from running ahead of the workers.
 
 
 def batches(items: Iterable[Any], size: Callable[[Any], int], limit: int) -> Iterator[list[Any]]:
