@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from daskem.solver.model import build_model
-from tests.conductors.benches import ARRESTER, bench, wire
+from tests.conductors.benches import ARRESTER, SOIL, bench, wire
 from tests.stepping import fields_of, state_with, whole_grid
 
 RADII = [1e-4, 1e-2, 0.15, 0.3, 0.5]
@@ -81,6 +81,15 @@ def test_oblique_wires_that_graze_a_building_do_not_grow(sigma):
         ],
     )
     early, late = sizes_from_noise(scenario, 5000)
+    assert 0 < late < 1.2 * early
+
+
+@pytest.mark.parametrize(("radius", "ground"), [(1e-4, {}), (0.15, {}), (0.008, SOIL)])
+def test_a_turned_cage_with_a_mast_does_not_grow(radius, ground):
+    corners = [[-4, -1], [1, -4], [4, 1], [-1, 4]]
+    cage = {"name": "cage", "kind": "cage", "footprint": corners, "height": 4, "mesh": 2, "radius": radius}
+    mast = wire("mast", [4, 1, 4], [4, 1, 8], [-4, -4, 8], [-4, 4, 7], radius=1e-3)
+    early, late = sizes_from_noise(bench(boundary="pec", wires=[cage, mast], **ground), 5000)
     assert 0 < late < 1.2 * early
 
 
