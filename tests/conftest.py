@@ -15,7 +15,9 @@ from daskem.storage import Location
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kills", type=int, default=3, help="how many times to kill a run at a random moment")
+    parser.addoption(
+        "--all-faults", action="store_true", help="kill 20 runs, not 3, and break both HDFS clients"
+    )
 
 
 def unavailable(reason):

@@ -1,11 +1,14 @@
 """Riding out a remote store's outages, and giving up in bounded time."""
 
+import atexit
 import errno
 import queue
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from daskem.errors import DaskemError
 
@@ -14,6 +17,9 @@ T = TypeVar("T")
 PATIENCE = 45.0  # s: an outage longer than this is an error
 STALL = 5.0  # s: an attempt that has been silent for this long is joined by another
 SLOWEST_RATE = 1e6  # bytes/s: a transfer is given the time that it needs at this rate
+
+_ATTEMPTS: WeakSet[threading.Thread] = WeakSet()
+_EXITING = threading.Event()
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Hadoop's clients pass on the server's exceptions as text.
@@ -62,19 +68,33 @@ def persist(attempt: Callable[[], T], size: int = 0) -> T:
         except Exception as error:
             outcomes.put((None, error))
 
-    deadline, pause = time.monotonic() + PATIENCE, 0.1
+    left, pause = PATIENCE, 0.1
     failure: Exception = TimeoutError(f"no answer in {PATIENCE:g} s")
-    while (left := deadline - time.monotonic()) > 0:
-        threading.Thread(target=report, name="daskem-storage", daemon=True).start()
-        try:
-            result, error = outcomes.get(timeout=min(STALL, left) + size / SLOWEST_RATE)
-        except queue.Empty:
-            continue
-        if error is None:
-            return result
-        if is_lasting(error):
-            raise error
-        failure = error
-        time.sleep(pause)
+    while left > 0:
+        began, wait = time.monotonic(), min(STALL, left) + size / SLOWEST_RATE
+        _ATTEMPTS.add(thread := threading.Thread(target=report, name="daskem-storage", daemon=True))
+        thread.start()
+        with suppress(queue.Empty):
+            result, error = outcomes.get(timeout=wait)
+            if error is None:
+                return result
+            if is_lasting(error):
+                raise error
+            failure = error
+            time.sleep(pause)
+        if _EXITING.is_set():
+            break
+        # Time for which this process was suspended is no fault of the store's.
+        left -= min(time.monotonic() - began, wait + pause)
         pause = min(2 * pause, 2.0)
     raise failure
+
+
+@atexit.register
+def _let_attempts_end() -> None:
+    """A thread that comes back from a native client while Python is shutting down aborts the process."""
+    _EXITING.set()
+    deadline = time.monotonic() + STALL
+    for thread in list(_ATTEMPTS):
+        if thread.is_alive():
+            thread.join(max(deadline - time.monotonic(), 0))

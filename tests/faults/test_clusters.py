@@ -1,0 +1,89 @@
+"""Runs on a cluster that daskem did not start."""
+
+import gc
+import logging
+import tracemalloc
+
+import pytest
+from distributed import Client, LocalCluster
+
+import daskem
+from daskem.errors import StoreError
+from daskem.storage import Location
+from tests.faults.watching import watch_checkpoints
+
+LOOPBACK = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with LocalCluster(n_workers=2, **LOOPBACK) as cluster:
+        yield cluster
+
+
+def test_workers_that_cannot_see_the_store_are_found_before_the_first_step(city, cluster, new_url):
+    # Each process has its own memory://, as each node has its own /tmp.
+    with pytest.raises(StoreError, match="cannot see"):
+        daskem.run(city, url := new_url("memory"), scheduler=cluster, progress=False)
+    assert daskem.open_results(url)["probes/Ez"].isnull().all()
+
+
+def test_a_scheduler_file_an_address_and_the_current_client(city, cluster, tmp_path, assert_unbroken):
+    short = daskem.Scenario.from_dict(city.to_dict() | {"duration": "1 us"})
+    with Client(cluster) as client:
+        client.write_scheduler_file(tmp_path / "scheduler.json")
+        tasks = cluster.scheduler.n_tasks
+        daskem.run(short, tmp_path / "run", progress=False)
+    for duration, scheduler in [("2 us", tmp_path / "scheduler.json"), ("3 us", cluster.scheduler_address)]:
+        assert tasks < (tasks := cluster.scheduler.n_tasks)
+        results = daskem.resume(tmp_path / "run", duration=duration, scheduler=str(scheduler), progress=False)
+    assert tasks < cluster.scheduler.n_tasks
+    assert_unbroken(results)
+
+
+def test_credentials_reach_neither_the_store_nor_the_logs(city, cluster, hdfs, caplog, capfd):
+    caplog.set_level(logging.INFO)
+    url = hdfs.web_url.replace("@", ":hunter2@") + "/secret"
+    # With a password the client sends no user name, so it writes as Hadoop's anonymous user.
+    Location(hdfs.web_url).filesystem.mkdir("/secret")
+    Location(hdfs.web_url).filesystem.chmod("/secret", "777")
+    short = daskem.Scenario.from_dict(city.to_dict() | {"duration": "0.6 us"})
+    results = daskem.run(short, url, scheduler=cluster, storage_options={"key": "hunter2"})
+    with pytest.raises(StoreError, match="already holds") as caught:
+        daskem.run(short, url)
+
+    files = Location(hdfs.url).filesystem
+    stored = [Location(hdfs.url + path).read() for path in files.find("/secret")]
+    shown = [caplog.text, *capfd.readouterr(), str(caught.value), repr(results), str(cluster.get_logs())]
+    assert len(stored) > 20
+    assert not any(b"hunter2" in file for file in stored)
+    assert not any("hunter2" in text for text in shown)
+
+
+def test_tasks_and_memory_stay_flat(city, cluster, tmp_path, eager, monkeypatch):
+    def traced():
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tasks, memory = [], []
+    with Client(cluster, set_as_default=False) as client:
+
+        def measure(_):
+            tasks.append(len(cluster.scheduler.tasks))
+            if len(tasks) == 4:
+                client.run(tracemalloc.start)
+            if len(tasks) in (6, 22):
+                memory.append(max(client.run(traced).values()))
+
+        watch_checkpoints(monkeypatch, measure)
+        daskem.run(
+            daskem.Scenario.from_dict(city.to_dict() | {"duration": "9 us"}),
+            tmp_path,
+            scheduler=client,
+            **eager,
+        )
+        client.run(tracemalloc.stop)
+    assert max(tasks[len(tasks) // 2 :]) <= max(tasks[: len(tasks) // 2]) + 10
+    # Keeping one block a round would add 16 blocks.
+    block = sum(file.stat().st_size for file in next(tmp_path.glob(".checkpoints/data/*/0")).rglob("*"))
+    assert memory[1] - memory[0] < block
