@@ -31,6 +31,7 @@ dependencies:
   - hypothesis>=6.120
   - import-linter>=2.3
   - ipykernel>=6.29
+  - jsonschema>=4.20
   - mypy>=1.15
   - myst-nb>=1.2
   - nbclient>=0.10
