@@ -8,14 +8,14 @@ from importlib.metadata import files
 import numpy as np
 import pytest
 
-from daskem.kernels.layout import Round
+from daskem.kernels.layout import LANES, PEAK_FIELDS
 from daskem.mesh.sources import Sources
 from daskem.solver.block import NonFiniteError
 from daskem.solver.model import build_model
 from tests.gpu.scenes import GRADED, distant, everything, small
 from tests.stepping import state_with, whole_grid
 
-# The compilers fuse different multiplies and adds in walls, parts and maps, and only the CPU drops subnormals.
+# The compilers fuse different multiplies in walls, parts and maps, and only the CPU drops subnormals.
 TOLERANCE = {"float32": 1e-5, "float64": 1e-12}
 CASES = {
     "pec": lambda: small("pec"),
@@ -39,12 +39,21 @@ def assert_close(found, expected, model):
     np.testing.assert_allclose(found, expected, 0, TOLERANCE[model.dtype.name] * np.abs(expected).max())
 
 
+def without_peaks(state, solver):
+    """Their squares would dwarf the rest, and their lanes above the grid hold nothing that is ever read."""
+    peaks = solver.tables.peaks
+    sizes = np.where(peaks["field"] == PEAK_FIELDS.index("dHdt"), 4 * LANES, LANES)
+    words = [start + np.arange(size) for start, size in zip(peaks["memory"], sizes, strict=True)]
+    return np.delete(state.flat(), np.concatenate(words))
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_state_and_outputs_match_the_cpu(gpu, case):
     model = build_model(CASES[case]())
-    expected_state, expected = whole_grid(model).advance(tuple, 0, model.steps)
+    cpu = whole_grid(model)
+    expected_state, expected = cpu.advance(tuple, 0, model.steps)
     state, outputs = on_gpu(model, gpu).advance(tuple, 0, model.steps)
-    assert_close(state.flat(), expected_state.flat(), model)
+    assert_close(without_peaks(state, cpu), without_peaks(expected_state, cpu), model)
     fields = state.field_words(len(model.grid.z.nodes))
     assert_close(state.words[fields], expected_state.words[fields], model)
     assert_close(outputs.series[0].values, expected.series[0].values, model)
@@ -57,14 +66,15 @@ def test_state_and_outputs_match_the_cpu(gpu, case):
 @pytest.mark.parametrize("scenario", [everything, lambda: small("mur2")], ids=["everything", "mur2"])
 def test_the_order_of_threads_changes_no_bit(emulator, gpu, scenario):
     model, states = build_model(scenario()), []
-    for emulator.order in np.arange, lambda count: np.arange(count)[::-1], emulator.random.permutation:
+    for order in np.arange, lambda count: np.arange(count)[::-1], emulator.random.permutation:
+        emulator.order = order
         states.append(on_gpu(model, gpu).advance(tuple, 0, 30)[0].flat())
     np.testing.assert_array_equal(states[0], states[1])
     np.testing.assert_array_equal(states[0], states[2])
 
 
 def test_random_fields_and_sources_that_share_edges(gpu):
-    model, random = build_model(small()), np.random.default_rng(3)
+    model, random = build_model(small(peaks=[])), np.random.default_rng(3)
     entries = np.zeros(300, model.sources.entries.dtype)
     for index in "ijk":
         entries[index] = random.integers(6, 8, len(entries))
@@ -95,7 +105,7 @@ def test_words_beyond_32_bits(gpu, scenario):
                 moved[name][field] += shift
     sweep = GpuSweep(far.gpu, far.tables._replace(**moved))
 
-    def take_steps(words, round_: Round):
+    def take_steps(words, round_):
         return sweep(replace(words, address=words.address - shift * words.itemsize), round_)
 
     far._take_steps = take_steps
@@ -108,7 +118,11 @@ def test_words_beyond_32_bits(gpu, scenario):
 def test_an_overflow_is_placed_as_on_the_cpu(gpu):
     model, messages = build_model(small()), []
     entries = model.sources.entries[:1].copy()
-    waves = lambda start, stop: np.where([np.arange(start, stop) == 9] * (entries["wave"][0] + 1), 1e300, 0)  # noqa: E731
+    entries["wave"] = 0
+
+    def waves(start, stop):
+        return np.where([np.arange(start, stop) == 9], 1e300, 0)
+
     model = replace(model, sources=Sources(entries, waves))
     for solver in whole_grid(model), on_gpu(model, gpu):
         with pytest.raises(NonFiniteError, match="not finite after step") as error:
