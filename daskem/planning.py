@@ -56,7 +56,10 @@ def plan(scenario: Scenario, **options: Any) -> Plan:
         ),
         ("Steps", f"{model.steps:,} of {show(grid.dt, 's')}, in {scenario.precision}"),
         ("Blocks", str(division)),
-        ("Memory", f"{gigabytes(memory)} in the workers"),
+        (
+            "Memory",
+            f"{gigabytes(memory)} {'on the GPUs' if division.resources.gpu_memory else 'in the workers'}",
+        ),
         ("Disk", f"up to {gigabytes(division.disk_bytes)}; {checkpoint}"),
         *(("Note", note) for note in model.scene.report.notes),
         *(("Warning", warning) for warning in warnings),
