@@ -159,6 +159,7 @@ def main():
         os.execvp(
             "unshare", ["unshare", "--net", sys.executable, "-m", __spec__.name, *sys.argv[1:], "--isolated"]
         )
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the servers are stopped
     shell("ip link set lo up", "ip link add hub up address 02:00:00:00:00:01 type bridge")
     shell(f"ip address add {HUB}/24 dev hub")
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
