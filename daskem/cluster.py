@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Worker, WorkerPlugin
 
 from daskem.errors import RunError
 from daskem.storage.credentials import public_url
@@ -42,14 +42,21 @@ def start_local(workers: int | None, threads: int, *, set_as_default: bool = Tru
     )
     log.info("Dask dashboard: %s", cluster.dashboard_link)
     client = Client(cluster, set_as_default=set_as_default)
-    if workers is not None:
-        client.run(_ignore_interrupts)
+    spare_from_interrupts(client)
     return client
 
 
-def _ignore_interrupts() -> None:
-    """Ctrl-C reaches the whole process group, but it is for the client to decide what stops."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+def spare_from_interrupts(client: Client) -> None:
+    """Ctrl-C and Jupyter's stop button signal the whole process group, which would kill local workers."""
+    if isinstance(client.cluster, LocalCluster) and client.cluster.processes:
+        client.register_plugin(_IgnoreInterrupts())
+
+
+class _IgnoreInterrupts(WorkerPlugin):
+    name, idempotent = "daskem-ignore-interrupts", True
+
+    def setup(self, worker: Worker) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager

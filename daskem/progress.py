@@ -32,7 +32,7 @@ def progress(steps: int, cells: int, dashboard: str, *, show: bool) -> Iterator[
             if step > first:
                 rate = (step - first) / (time.monotonic() - began)
                 left = timedelta(seconds=round((steps - step) / rate))
-                text += f", {rate * cells / 1e6:,.0f} million cells/s, {left} left"
+                text += f", {rate * cells / 1e6:,.1f} million cells/s, {left} left"
             update(step, text)
 
         yield report

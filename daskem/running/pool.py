@@ -10,7 +10,7 @@ from itertools import pairwise
 import dask
 from distributed import Client
 
-from daskem.cluster import connected, start_local
+from daskem.cluster import connected, spare_from_interrupts, start_local
 from daskem.options import RunOptions
 from daskem.running.gpus import share_gpus
 from daskem.running.resources import Resources, chosen_scheduler, cluster_resources, local_resources
@@ -66,6 +66,7 @@ def open_pool(options: RunOptions, check: Callable[[Resources], object]) -> Iter
     """`check` may refuse the resources, before any worker is started here."""
     if (scheduler := chosen_scheduler(options)) is not None:
         with connected(scheduler) as client:
+            spare_from_interrupts(client)
             if not client.nthreads():
                 log.info("Waiting for the cluster's workers.")
                 cluster_resources(client, options, QUEUE_SECONDS)

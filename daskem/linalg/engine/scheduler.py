@@ -23,7 +23,7 @@ from dask.task_spec import Task, TaskRef
 from distributed import Client, Future, KilledWorker, Worker
 from distributed.system import MEMORY_LIMIT
 
-from daskem.cluster import current_client, start_local
+from daskem.cluster import current_client, spare_from_interrupts, start_local
 from daskem.errors import DaskemError
 from daskem.linalg.engine.evaluate import Call
 from daskem.linalg.engine.layout import Resources
@@ -75,6 +75,8 @@ def resources(*, fresh: bool = False) -> Resources:
     asked, known = _resources.get(dask_client, (0.0, None))
     if known and not fresh and time.monotonic() < asked + 2:
         return known
+    if not known:
+        spare_from_interrupts(dask_client)
     patience = dask.config.get("daskem.linalg.worker-timeout", 60)
     deadline = time.monotonic() + patience
     while not (workers := dask_client.scheduler_info(n_workers=-1)["workers"]):
