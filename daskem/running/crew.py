@@ -13,6 +13,7 @@ from weakref import WeakSet
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from distributed import Client, Future, KilledWorker
 
+from daskem.errors import StoreError
 from daskem.running import workspace
 from daskem.running.checkpoint import Checkpoint
 from daskem.running.division import Division
@@ -75,7 +76,7 @@ class Crew:
 
     def wait(self, futures: list[Future]) -> None:
         """Wait for tasks. If some fail, raise the error of the earliest step."""
-        if errors := self._watch(lambda: [error for future in futures if (error := future.exception())]):
+        if errors := self._watch(lambda: _errors(futures)):
             error = min(errors, key=lambda error: getattr(error, "step", -1))
             raise WorkerLostError(f"A worker was lost: {error}") if isinstance(error, KilledWorker) else error
 
@@ -101,3 +102,12 @@ class Crew:
             return answer.result()
         except (KilledWorker, CancelledError) as error:
             raise WorkerLostError(f"A worker was lost: {error}") from None
+
+
+def _errors(futures: list[Future]) -> list[BaseException]:
+    errors = []
+    for error in filter(None, (future.exception() for future in futures)):
+        if type(error) is StoreError:  # every task still to come would wait for the store in its turn
+            return [error]
+        errors.append(error)
+    return errors

@@ -14,7 +14,7 @@ from daskem.errors import DaskemError
 
 T = TypeVar("T")
 
-PATIENCE = 45.0  # s: an outage longer than this is an error
+PATIENCE = 40.0  # s: an outage longer than this is an error
 STALL = 5.0  # s: an attempt that has been silent for this long is joined by another
 SLOWEST_RATE = 1e6  # bytes/s: a transfer is given the time that it needs at this rate
 

@@ -2,6 +2,7 @@
 
 import errno
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import xarray as xr
 
 import daskem
 from daskem.errors import DaskemError, ScenarioError, StoreError
+from daskem.running.checkpoint import Checkpoint
 from daskem.running.result_store import ResultStore
 from daskem.storage import Location, backends, retries
 from tests.faults.watching import watch_checkpoints
@@ -131,6 +133,19 @@ def test_a_store_lost_in_mid_run_stops_it_and_it_resumes(
         daskem.run(city, url := f"{hdfs.url}/lost", **eager)
     hdfs.heal()
     assert_unbroken(daskem.resume(url, **QUIET))
+
+
+def test_a_lost_store_is_not_waited_for_once_for_every_block(city, tmp_path, monkeypatch):
+    tries = []
+
+    def unreachable(*_):
+        tries.append(time.sleep(0.5))
+        raise StoreError("unreachable")
+
+    monkeypatch.setattr(Checkpoint, "save", unreachable)
+    with pytest.raises(StoreError, match="unreachable"):
+        daskem.run(city, tmp_path, mode="streamed", blocks=16, steps_per_exchange=2, **QUIET)
+    assert len(tries) < 8
 
 
 def test_a_second_run_on_a_store_in_use_is_refused(city, tmp_path, eager, after_checkpoint, assert_unbroken):
