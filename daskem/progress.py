@@ -92,6 +92,8 @@ def _on_terminal(steps: int, dashboard: str) -> Iterator[Show]:
 
 @contextmanager
 def _in_notebook(steps: int, dashboard: str) -> Iterator[Show]:
+    # The results will need pandas, and a busy dashboard in this process fails if it finds it half imported.
+    import pandas  # noqa: F401
     from IPython.display import HTML, display
 
     link = f' <a href="{html.escape(dashboard)}" target="_blank">Dask dashboard</a>' if dashboard else ""

@@ -35,7 +35,9 @@ def _summary(tree: xr.DataTree, store: str) -> str:
     found: Any = tree.attrs
     rows = [("Store", store), ("Status", ": ".join(filter(None, map(found.get, ("status", "error")))))]
     if "steps" in found:
-        rows.append(("Steps", "{steps:,} on {cells:,} cells, in {stepping_seconds:,.1f} s".format_map(found)))
+        saved = "" if found["status"] == "complete" else f"{found.get('checkpoint_step', 0):,} saved of "
+        work = "{steps:,} on {cells:,} cells, in {stepping_seconds:,.1f} s".format_map(found)
+        rows.append(("Steps", saved + work))
     for node in (node for node in tree.subtree if node.data_vars):
         names = ", ".join(sorted(map(str, node.data_vars)))
         sizes = ", ".join(f"{name}: {size:,}" for name, size in node.sizes.items())
