@@ -25,7 +25,7 @@ def arrival(legs: Sequence[Leg], point: np.ndarray) -> float:
 def perfect_response(leg: Leg, point: np.ndarray, onset: float, transform: DampedTransform) -> np.ndarray:
     """Ex to Hz at a point per ampere of a leg's current, over (component, s), with time zero at `onset`."""
     edges = onset + transform.dt * np.arange(transform.size + 1)
-    of_charge, of_current, of_slope = sum(_binned(each, point, edges) for each in (leg, leg.image))
+    of_charge, of_current, of_slope = _binned(leg, point, edges) + _binned(leg.image, point, edges)
     of_current += transform.dt * (np.cumsum(of_charge, axis=1) - of_charge / 2)
     # Each bin sees the mean and the slope of the current between two samples.
     kernel = of_current / 2 + of_slope / transform.dt
@@ -52,9 +52,8 @@ def _elements(leg: Leg, point: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.n
     gap = np.linalg.norm(point - leg.points(nearest))
     if gap < 1e-9 * leg.length:
         raise ValueError(f"The point {point.tolist()} is on the channel, where fields are infinite. Move it.")
-    u, du = np.linspace(
-        *np.arcsinh(np.array([-nearest, leg.length - nearest]) / gap), ELEMENTS + 1, retstep=True
-    )
+    first, last = np.arcsinh(np.array([-nearest, leg.length - nearest]) / gap)
+    u, du = np.linspace(first, last, ELEMENTS + 1, retstep=True)
     middle = u[:-1] + du / 2
     return nearest + gap * np.sinh(u), nearest + gap * np.sinh(middle), gap * np.cosh(middle) * du
 

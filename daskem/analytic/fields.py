@@ -1,6 +1,7 @@
 """A return stroke's fields in time, over perfect and lossy ground."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from math import ceil
 from typing import NamedTuple
 
@@ -132,8 +133,9 @@ def _in_time(stroke: Stroke, points: np.ndarray, t: ArrayLike, response: Respons
             point = points[index]
             onset = min(arrival(stroke, point * (1, 1, height)) for height in (0, point[2] > 0))
             if onset < end:
-                spectrum = sum(
-                    response(leg, point, onset, transform) * currents[id(leg.current)] for leg in stroke
+                spectrum = reduce(
+                    np.add,
+                    (response(leg, point, onset, transform) * currents[id(leg.current)] for leg in stroke),
                 )
                 times = onset + step * np.arange(transform.count)
                 for field, samples in zip(

@@ -45,7 +45,8 @@ def downward_wave(
     impedances = [u / layer.permittivity(s) for u, layer in zip(vertical, layers, strict=True)]
     thicknesses = [*(layer.thickness for layer in layers[:-1]), 0.0]
 
-    load, reflections = impedances[-1], []
+    load = impedances[-1]
+    reflections: list[np.ndarray] = []
     for u, impedance, thickness in zip(vertical[::-1], impedances[::-1], thicknesses[::-1], strict=True):
         reflections.insert(0, (impedance - load) / (impedance + load))
         echo = reflections[0] * np.exp(-2 * u * thickness)

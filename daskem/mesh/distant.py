@@ -142,7 +142,7 @@ def _lattice(r: np.ndarray, z: np.ndarray, grid: Grid) -> Lattice:
 
 
 def _line_integral(kind: int, offset: np.ndarray, z: np.ndarray, lattice: Lattice) -> tuple[Weights, Weights]:
-    """Weights in height and radius. A static E gives the difference of one bilinear potential between the ends."""
+    """Weights in height and radius. For a static E they give differences of one bilinear potential."""
     r, rings, levels = abs(offset), lattice.rings, lattice.levels(kind)
     if kind == RADIAL_E:
         return _neighbours(levels, z[1]), _overlaps(rings, r[0], r[2])
