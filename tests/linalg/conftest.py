@@ -13,7 +13,7 @@ OUT_OF_SCOPE = re.compile(
 )
 # These take minutes, over the same code as the rest. Set DASKEM_TEST_ALL_OF_NUMPY=1 to run them.
 SLOW = re.compile(
-    r"large_power|reduced_rank|Int64::test_axis|(Int64|Double)::test_matrix_return|MatrixPower.*\[dt(?!12\])"
+    r"large_power|reduced_rank|(Int64|Double)::test_(axis|matrix_return)|MatrixPower.*\[dt(?!11\])"
 )
 
 

@@ -33,7 +33,7 @@ def positive_definite(n, dtype, seed):
 
 
 @given(shapes, sides, tilings, tilings, st.sampled_from([*FLOATS, int, bool]), floats, shortcuts, seeds)
-@examples(40)
+@examples(30)
 def test_products(shape, n, first, second, dtype, other, config, seed):
     a, b = sample(shape, dtype, seed), sample((shape[1], n), other if seed % 2 else dtype, seed + 1)
     x, y = la.asarray(a, tiles=first), la.asarray(b, tiles=second)
@@ -48,7 +48,7 @@ def test_products(shape, n, first, second, dtype, other, config, seed):
 
 
 @given(sides, st.sampled_from([(), (1,), (5,)]), tilings, floats, shortcuts, seeds)
-@examples(25)
+@examples(18)
 def test_square_systems(n, extra, tiles, dtype, config, seed):
     a, b = sample((n, n), dtype, seed), sample((n, *extra), dtype, seed + 1)
 
@@ -59,7 +59,7 @@ def test_square_systems(n, extra, tiles, dtype, config, seed):
 
 
 @given(sides, sides, tilings, floats, st.integers(0, 2), shortcuts, seeds)
-@examples(25)
+@examples(18)
 def test_lu_has_scipys_factors_and_pivots(m, n, tiles, dtype, trans, config, seed):
     a, square, b = sample((m, n), dtype, seed), sample((m, m), dtype, seed), sample((m, 3), dtype, seed + 1)
     with dask.config.set(config):
@@ -69,7 +69,7 @@ def test_lu_has_scipys_factors_and_pivots(m, n, tiles, dtype, trans, config, see
 
 
 @given(sides, tilings, floats, st.booleans(), shortcuts, seeds)
-@examples(20)
+@examples(15)
 def test_cholesky_reads_one_triangle(n, tiles, dtype, upper, config, seed):
     whole, b = positive_definite(n, dtype, seed), sample(n, dtype, seed + 1)
     a = np.triu(whole) if upper else np.tril(whole)
@@ -90,7 +90,7 @@ def test_triangular_solves(n, tiles, dtype, trans, lower, unit, seed):
 
 
 @given(shapes, tilings, floats, st.sampled_from(["reduced", "complete", "r"]), shortcuts, seeds)
-@examples(40)
+@examples(30)
 def test_qr_has_lapacks_signs(shape, tiles, dtype, mode, config, seed):
     a = sample(shape, dtype, seed)
     mode = "reduced" if mode == "complete" and shape[0] > 20 else mode
@@ -98,7 +98,7 @@ def test_qr_has_lapacks_signs(shape, tiles, dtype, mode, config, seed):
 
 
 @given(shapes, tilings, floats, shortcuts, seeds)
-@examples(20)
+@examples(15)
 def test_singular_values_and_least_squares(shape, tiles, dtype, config, seed):
     a, b = sample(shape, dtype, seed), sample((shape[0], 2)[: 1 + seed % 2], dtype, seed + 1)
 

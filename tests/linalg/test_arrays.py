@@ -63,7 +63,7 @@ EXPRESSIONS = """
     np.dot(a.T, v); np.dot(a, 2); np.inner(a, a)
     np.vdot(a * 1j, a); np.vdot(v * 1j, v); np.outer(v, a[0]); np.vecdot(a, a[0])
     np.where(a > 0); v.nonzero(); a.sum(where=a > 0); a.max(0, where=a < 0, initial=-9); a.all(where=a > 9)
-    a.mean(1, where=a < 1); a.std(0, where=(v < 0)[:, None], correction=1); np.triu(a, -3); np.tril(a, 20)
+    a.mean(1, where=a < 1); np.std(a, 0, where=(v < 0)[:, None], correction=1); np.triu(a, -3); np.tril(a, 20)
     np.linalg.multi_dot([a, a.T, v]); np.linalg.matrix_power(a[:5], 5)
     np.linalg.matrix_power(a[:5], 0); v @ a; v @ v
 """

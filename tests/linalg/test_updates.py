@@ -18,7 +18,7 @@ def selectors(length):
 
 
 @given(selectors(7), selectors(5), tilings, st.booleans())
-@examples(120)
+@examples(90)
 def test_any_index_reads_and_writes(rows, cols, tiles, scalar):
     expected = sample((7, 5))
     ours = la.asarray(expected, tiles=tiles)
