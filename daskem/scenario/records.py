@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,8 @@ _TIME = re.compile(r"[#\s]*(t|time)", re.I)
 # A heading with a multiplier, as in "I (100 A)", or with a rate, as in "kA/us", states no plain unit.
 _COMPOUND = re.compile(r"[(\[/][^(\[/]*\d[^(\[/]*$|(\b[mk]?A|\b[mk]?V)\s*/\s*\w?s\W*$|\b10+\W*[^\W\d]+$")
 _GAP = re.compile(r"nan|#?n/?a|[-+]?inf|#[\w/]+[!?]", re.I)
+# Such as "Record Length" or "CH1 scale", beside the number of a setting.
+_LABEL = re.compile(r"\D*[^\W\d]\d?\D*")
 _SPELLED = {
     "second": "s",
     "sec": "s",
@@ -42,9 +45,11 @@ def read_record(
     rows = _rows(path)
     patterns = Counter(found for cells in rows.values() if len(found := _numeric(cells)) >= 2)
     if not patterns:
-        raise ValueError("no line holds two numbers. Give a column of times and one of currents.")
+        raise ValueError(
+            "no line holds two numbers. Give a column of times and one of currents, with units only above."
+        )
     columns = patterns.most_common(1)[0][0]
-    first = next(line for line, cells in rows.items() if _is_sample(cells, columns))
+    first = _first_sample(rows, columns)
     header = [cells for line, cells in rows.items() if line < first and not _SETTING.search(cells[0])]
     header = header[-HEADER_ROWS:]
     data = {line: cells for line, cells in rows.items() if line >= first and not _is_comment(cells[0])}
@@ -85,19 +90,15 @@ def _rows(path: Path) -> Rows:
     def split(some: list[str], separator: str) -> list[list[str]]:
         if separator == " ":  # A unit in brackets stays with the name before it.
             return [re.split(r"(?<!^#)\s+(?![(\[\s])", line.strip()) for line in some]
-        return [
-            [
-                cell.strip()
-                for cell in next(csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), [])
-            ]
-            for line in some
-        ]
+        # A reader for each line, so that a stray quote cannot swallow the lines after it.
+        readers = (csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True) for line in some)
+        return [[cell.strip() for cell in next(reader, [])] for reader in readers]
 
     def merit(separator: str) -> tuple[int, int]:
         sample = split(lines[:: len(lines) // 500 + 1], separator)
-        return sum(len(_numeric(cells)) >= 2 for cells in sample), sum(
-            len(_numeric(c)) - sum(map(bool, c)) for c in sample
-        )
+        numbers = [len(_numeric(cells)) for cells in sample]
+        other_cells = sum(bool(cell) for cells in sample for cell in cells) - sum(numbers)
+        return sum(count >= 2 for count in numbers), -other_cells
 
     return {line: cells for line, cells in enumerate(split(lines, max(";\t,| ", key=merit)), 1) if any(cells)}
 
@@ -111,23 +112,25 @@ def _is_comment(cell: str) -> bool:
     return cell.startswith("#") and not _GAP.fullmatch(cell)
 
 
-def _is_sample(cells: list[str], columns: tuple[int, ...]) -> bool:
-    """A gap among the first samples must be reported, and not taken for a heading."""
-    gaps = [n for n, cell in enumerate(cells) if _GAP.fullmatch(cell)]
-    return bool(_numeric(cells)) and {*_numeric(cells), *gaps} >= set(columns)
+def _first_sample(rows: Rows, columns: tuple[int, ...]) -> int:
+    """Its line. Damaged samples just above the first sound one count, so that they are reported."""
+
+    def is_damaged(line: int) -> bool:
+        cells = [cell for n, cell in enumerate(rows[line]) if n in columns]
+        has_label = any(_LABEL.fullmatch(cell) and not _GAP.fullmatch(cell) for cell in cells)
+        return bool(_numeric(cells)) and not has_label and not _is_comment(rows[line][0])
+
+    sound = next(line for line, cells in rows.items() if set(_numeric(cells)) >= set(columns))
+    return min(takewhile(is_damaged, (line for line in reversed(rows) if line < sound)), default=sound)
 
 
 def _numbers(data: Rows, columns: list[int]) -> np.ndarray:
     """Over (column, row). A comma is the decimal mark only where it cannot be one that groups thousands."""
     cells = [(line, row[n] if n < len(row) else "") for line, row in data.items() for n in columns]
-    commas = [(line, cell) for line, cell in cells if "," in cell]
-    if commas and (
-        any("." in cell for _, cell in cells) or all(_THOUSANDS.fullmatch(cell) for _, cell in commas)
-    ):
-        line, cell = commas[0]
-        raise ValueError(
-            f'line {line}: the comma in "{cell:.40}" may group thousands. Save the file without grouping.'
-        )
+    commas, points = ([(line, cell) for line, cell in cells if mark in cell] for mark in ",.")
+    if commas and (points or all(_THOUSANDS.fullmatch(cell) for _, cell in commas)):
+        doubtful = dict.fromkeys(f'line {line}: "{cell:.40}"' for line, cell in commas[:1] + points[:1])
+        raise ValueError(f"{' or '.join(doubtful)} may group thousands. Save the file without grouping.")
     values = np.empty(len(cells))
     for index, (line, cell) in enumerate(cells):
         try:
@@ -148,20 +151,22 @@ def _stated(header: list[list[str]], column: int, unit: str) -> float | None:
         heading = re.sub(r"(?i)(milli|micro|nano|kilo)[\s_-]+", r"\1", heading)
         if _COMPOUND.search(heading):
             return None
-        words = re.findall(r"[^\W_]+", heading)
+        *_, word = "", *re.findall(r"[^\W_]+", heading)
         # A lone "A" at the end may only name a channel, and capitals hide whether "MA" is mega or milli.
-        is_marked = len(words) == 1 or bool(
-            words and re.search(rf"(\(|\[|/|_|,|\bin)\s*{words[-1]}\W*$", heading, re.I)
-        )
-        if words and (is_marked or len(words[-1]) > 1) and words[-1].lower() + words[-1][0] != "maM":
-            word = re.sub(
-                r"(second|sec|ampere|amp)s?$|a$|^(milli|micro|nano|kilo)",
-                lambda m: _SPELLED[m[1] or m[2] or "a"],
-                words[-1].lower(),
-            )
-            if factor := unit_factor(word, unit):
-                return float(factor)
+        is_bare_letter = len(word) == 1 and not re.search(rf"([(\[/_,]|\bin)\s*{word}\W*$", heading, re.I)
+        in_row_of_units = heading == word and any(_factor_of(cell, "s") for cell in cells)
+        if (is_bare_letter and not in_row_of_units) or word in ("MA", "Ma"):
+            continue
+        if factor := _factor_of(word, unit):
+            return factor
     return None
+
+
+def _factor_of(word: str, unit: str) -> float | None:
+    """Of a unit that may be spelled out, or in any letter case."""
+    pattern = r"(second|sec|ampere|amp)s?$|a$|^(milli|micro|nano|kilo)"
+    factor = unit_factor(re.sub(pattern, lambda m: _SPELLED[m[1] or m[2] or "a"], word.lower()), unit)
+    return float(factor) if factor else None
 
 
 def _factor(stated: float | None, given: str | None, unit: str, key: str, example: str) -> float:
@@ -182,9 +187,7 @@ def find_baseline(times: np.ndarray, values: np.ndarray, given: float | None) ->
     rise = int(np.argmax(swing > 0.1 * swing.max()))
     early = times[:rise] <= (times[0] + times[rise]) / 2
     quiet = values[:rise][early & (times[:rise] <= 0) if times[0] < 0 else early]
-    # With no samples from before the trigger, only a level stretch tells an offset from the front's foot.
-    is_noise = len(quiet) > 20 and quiet.std() < np.diff(quiet).std()
-    is_level = len(quiet) > 1 and (times[0] < 0 or is_noise or abs(np.median(quiet)) > 3 * quiet.std())
+    is_level = _is_level(quiet, swing.max(), before_trigger=times[0] < 0)
     offset = given if given is not None else float(np.median(quiet)) if is_level else 0.0
     current = np.abs(values - offset)
     if given is None and current[0] > 0.05 * current.max():
@@ -196,3 +199,13 @@ def find_baseline(times: np.ndarray, values: np.ndarray, given: float | None) ->
         current[: rise + 1] <= max(3 * quiet.std() if is_level else 0, current[: rise + 1].min())
     )
     return offset, min(float(times[at_rest[-1]]), 0.0)
+
+
+def _is_level(early: np.ndarray, swing: float, *, before_trigger: bool) -> bool:
+    """Whether a record's early samples are the instrument at rest, and no part of the front."""
+    if len(early) < 2:
+        return False
+    is_noise = len(early) > 20 and early.std() < np.diff(early).std()
+    drift = np.ptp([np.median(half) for half in np.array_split(early, 2)])
+    is_steady = drift < 0.01 * swing and (before_trigger or abs(np.median(early)) > 3 * early.std())
+    return bool(is_noise or is_steady)
