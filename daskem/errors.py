@@ -12,7 +12,9 @@ class DaskemError(Exception):
 class ScenarioError(DaskemError, ValueError):
     """Every mistake found in a scenario, each as ``place: what is wrong. What to do.``"""
 
-    def __init__(self, problems: Iterable[str], source: str = "scenario") -> None:
+    UNNAMED = "scenario"
+
+    def __init__(self, problems: Iterable[str], source: str = UNNAMED) -> None:
         self.problems, self.source = list(problems), source
         super().__init__(self.problems, source)
 

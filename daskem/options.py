@@ -74,6 +74,9 @@ class RunOptions:
         from dask.utils import parse_bytes
 
         try:
-            return parse_bytes(self.memory_limit)
+            size = parse_bytes(self.memory_limit)
         except ValueError:
-            raise DaskemError(f'memory_limit = {self.memory_limit!r}: give a size such as "4 GB".') from None
+            size = 0
+        if size <= 0:
+            raise DaskemError(f'memory_limit = {self.memory_limit!r}: give a size such as "4 GB".')
+        return size

@@ -4,15 +4,21 @@ import functools
 import inspect
 import json
 import sys
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
-from daskem.errors import DaskemError
+import daskem
+from daskem.errors import DaskemError, ScenarioError
 from daskem.options import RunOptions
 from daskem.progress import printing_log
+
+if TYPE_CHECKING:
+    from daskem.scenario import Scenario
 
 StorageOption = Annotated[
     list[str] | None,
@@ -25,7 +31,7 @@ _RUN_OPTIONS = {
     "blocks": (int | None, "Cut the grid into this many blocks."),
     "steps_per_exchange": (int | None, "Steps between two exchanges of halos."),
     "device": (str, "cpu or cuda."),
-    "mode": (str | None, "Keep the state in memory, or have it streamed through the store."),
+    "mode": (str | None, "Where the state lives: memory, or streamed through the store."),
     "memory_limit": (str | None, "Memory for each local worker, such as 4GB."),
     "checkpoint_every": (str, "Wall time between checkpoints."),
 }
@@ -49,6 +55,17 @@ def storage_options(pairs: list[str] | None) -> dict[str, Any]:
         except ValueError:
             options[key] = value
     return options
+
+
+@contextmanager
+def scenario_in(file: Path | str) -> Iterator["Scenario"]:
+    """Read a scenario, and name its file in the mistakes that only meshing it brings out."""
+    try:
+        yield daskem.Scenario.from_toml(file)
+    except ScenarioError as error:
+        if error.source == ScenarioError.UNNAMED:
+            error.source = str(file)
+        raise
 
 
 def with_run_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,13 +1,14 @@
 """The commands that plan and run."""
 
 import tomllib
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 import daskem
-from daskem.cli.common import with_run_options
+from daskem.cli.common import scenario_in, with_run_options
 from daskem.errors import DaskemError
 from daskem.options import RunOptions
 
@@ -19,17 +20,18 @@ Store = Annotated[str, Argument(metavar="URL", help="A run's store: a path or an
 @with_run_options
 def plan(file: ScenarioFile, *, options: RunOptions) -> None:
     """Show what a run will take and what to beware of."""
-    print(daskem.plan(daskem.Scenario.from_toml(file), **vars(options)))
+    with scenario_in(file) as scenario:
+        print(daskem.plan(scenario, **vars(options)))
 
 
 @with_run_options
 def run(file: ScenarioFile, output: Output, *, options: RunOptions) -> None:
     """Run a scenario into a Zarr store."""
-    scenario = daskem.Scenario.from_toml(file)
-    from daskem.running.launch import start_run
-    from daskem.storage import Location
+    with scenario_in(file) as scenario:
+        from daskem.running.launch import start_run
+        from daskem.storage import Location
 
-    start_run(scenario, location := Location(output, options.storage_options), options)
+        start_run(scenario, location := Location(output, options.storage_options), options)
     print(f"The results are in {location}")
 
 
@@ -45,8 +47,8 @@ def resume(
     from daskem.running.launch import resume_run
     from daskem.storage import Location
 
-    given = daskem.Scenario.from_toml(scenario) if scenario else None
-    resume_run(location := Location(url, options.storage_options), given, duration, options)
+    with scenario_in(scenario) if scenario else nullcontext() as given:
+        resume_run(location := Location(url, options.storage_options), given, duration, options)
     print(f"The results are in {location}")
 
 
@@ -61,7 +63,15 @@ def sweep(
     options: RunOptions,
 ) -> None:
     """Run every combination of some keys' values into one store."""
-    daskem.sweep(daskem.Scenario.from_toml(file), output, dict(map(_key_and_values, vary)), **vars(options))
+    choices = dict(map(_key_and_values, vary))
+    if len(choices) < len(vary):
+        raise DaskemError("--vary names a key twice. Give all its values in one list.")
+    with scenario_in(file) as scenario:
+        from daskem.storage import Location
+        from daskem.sweeps.cases import run_sweep
+
+        run_sweep(scenario, choices, location := Location(output, options.storage_options), options)
+    print(f"The results are in {location}")
 
 
 def _key_and_values(text: str) -> tuple[str, list]:

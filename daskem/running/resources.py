@@ -66,18 +66,13 @@ def chosen_scheduler(options: RunOptions) -> Any:
 def local_resources(options: RunOptions) -> Resources:
     """What a cluster started on this machine would have, within the limits of its job or container."""
     from dask.system import CPU_COUNT
+    from distributed.system import memory_limit
 
     gpus = local_gpus(options.workers) if options.device == "cuda" else []
     workers = options.workers or len(gpus) or 1
-    limit = options.memory_limit_bytes or min(psutil.virtual_memory().available, _job_limit()) // workers
+    limit = options.memory_limit_bytes or min(psutil.virtual_memory().available, memory_limit()) // workers
     threads = options.threads or max(CPU_COUNT // workers, 1)
     return Resources(workers, threads, int(limit), gpu_memory=min(map(free_bytes, gpus), default=None))
-
-
-def _job_limit() -> float:
-    # Importing distributed takes longer than all the rest of a plan, and only a run needs to be this exact.
-    module = sys.modules.get("distributed.system")
-    return module.MEMORY_LIMIT if module else float("inf")
 
 
 def cluster_resources(client: "Client", options: RunOptions, patience: float | None) -> Resources:

@@ -103,7 +103,7 @@ def _front(model: Model) -> Iterator[str]:
             f"on the channel, too short for {cell:g} m cells, which will smear it and ring. "
             f"Use cells of {length / CELLS_ON_THE_FRONT:.2g} m or less."
         )
-    if isinstance(record := channel.current, Record) and record.end < model.scenario.duration:
+    if isinstance(record := channel.current, Record) and record.end < model.scenario.duration - model.grid.dt:
         yield f"channel.current: the record ends at {show(record.end, 's')}, and its last value then holds."
 
 
@@ -123,7 +123,7 @@ def _near_probes(model: Model) -> Iterator[str]:
 
 def _small_buildings(model: Model) -> Iterator[str]:
     if count := int(model.scene.too_small(model.grid).sum()):
-        yield f"buildings: {count:,} are too small for a cell, so only roughly meshed. Use smaller cells."
+        yield f"buildings: {count:,} too small for a cell, and so only roughly meshed. Use smaller cells."
 
 
 def _skin_depths(model: Model) -> Iterator[str]:
