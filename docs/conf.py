@@ -2,6 +2,7 @@ project = "daskem"
 extensions = ["myst_nb"]
 exclude_patterns = ["_build", "**/.ipynb_checkpoints"]
 html_theme = "furo"
+html_extra_path = ["scenario.schema.json"]
 myst_enable_extensions = ["colon_fence", "dollarmath"]
 myst_heading_anchors = 3
 # The tests execute the notebooks, one of them on a real HDFS.

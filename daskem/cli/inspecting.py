@@ -47,7 +47,7 @@ def export(
 
 def schema() -> None:
     """Print the scenario's JSON Schema, for editors."""
-    print(json.dumps(daskem.Scenario.model_json_schema(), indent=1, ensure_ascii=False))
+    print(json.dumps(daskem.Scenario.json_schema(), indent=1))
 
 
 def _print_version(wanted: bool) -> None:

@@ -3,17 +3,16 @@
 import math
 from abc import abstractmethod
 from bisect import bisect
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BeforeValidator, Field, ModelWrapValidatorHandler, ValidationInfo, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, ValidationInfo, model_validator
 
 from daskem.scenario.base import Part, Problems, locate
 from daskem.scenario.records import find_baseline, read_record
-from daskem.scenario.units import Amperes, Number, PositiveTime, Rate, Steepness, show, to_si
+from daskem.scenario.units import Amperes, Number, PositiveTime, Rate, SignedTime, Steepness, show
 from daskem.scenario.waveshape import WaveShape, measure
 
 if TYPE_CHECKING:
@@ -140,7 +139,7 @@ class Cigre(Waveform):
     """The CIGRE concave front, steepest at 90% of the amplitude. The defaults are a median first stroke."""
 
     kind: Literal["cigre"] = "cigre"
-    amplitude: Amperes = Field(31.1e3, description="Nominal peak in A.")
+    amplitude: Amperes = Field(31.1e3, description="Nominal peak in A. The true one is a little lower.")
     front_time: PositiveTime = Field(3.83e-6, description="Equivalent front time (t90 - t30) / 0.6, in s.")
     steepness: Steepness = Field(24.3e9, description="Greatest steepness in A/s.")
     half_time: PositiveTime = Field(77.5e-6, description="Time to half value in s.")
@@ -199,7 +198,7 @@ class Record(Waveform):
     offset: Amperes | None = Field(
         None, description="The instrument's zero in A; the level before the front if left out."
     )
-    start: Annotated[float, BeforeValidator(partial(to_si, unit="s"))] | None = Field(
+    start: SignedTime | None = Field(
         None,
         description="The record's time in s that becomes t = 0; 0 if left out, or an earlier front's foot.",
     )

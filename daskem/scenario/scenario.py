@@ -21,7 +21,7 @@ from daskem.scenario.keys import differences, find
 from daskem.scenario.materials import BUILT_IN, Material
 from daskem.scenario.outputs import MOST_PROBES, PeakMap, Probe, ProbeLine, Snapshot
 from daskem.scenario.overview import overview
-from daskem.scenario.units import PositiveTime
+from daskem.scenario.units import Format, PositiveTime
 from daskem.scenario.wires import Wires
 
 LONGEST_DURATION = 1.0
@@ -32,7 +32,7 @@ MOST_WIRES, MOST_PARTS = 100_000, 10_000
 class Scenario(Part):
     """A strike's physics and outputs. x is east, y north and z up; a bare number is SI."""
 
-    format: Literal[1] = Field(1, description="The version of the file format.")
+    format: Format = Field(1, description="The version of the file format.")
     duration: PositiveTime = Field(le=LONGEST_DURATION, description="Simulated time in s.")
     precision: Literal["float32", "float64"] = Field("float32", description="Precision of the fields.")
     domain: Domain = Field(description="The region of interest and its cells.")
@@ -59,7 +59,7 @@ class Scenario(Part):
         except UnicodeDecodeError:
             problem = "the file is not UTF-8 text. Save it as UTF-8."
         except tomllib.TOMLDecodeError as error:
-            problem = f'not valid TOML: {error}. Put values that have units in quotes, as in "20 us".'
+            problem = f'not valid TOML: {error}. Write units in quotes, as in "20 us", and paths with /.'
         else:
             return cls.from_dict(keys, Path(path).parent, str(path))
         raise ScenarioError([problem], str(path))
@@ -68,6 +68,11 @@ class Scenario(Part):
     def from_json(cls, text: str) -> Self:
         """The inverse of `to_json`. The files that the scenario names need not exist any more."""
         return cls.from_dict(json.loads(text))
+
+    @classmethod
+    def json_schema(cls) -> dict[str, Any]:
+        """The file's JSON Schema, for editors."""
+        return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | cls.model_json_schema()
 
     def to_toml(self, path: str | Path | None = None) -> str:
         """The text of a scenario file that reads back equal. With a `path`, it is written there too."""

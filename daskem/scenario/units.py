@@ -4,9 +4,9 @@ import re
 import unicodedata
 from decimal import Decimal
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic import BeforeValidator, Field, GetPydanticSchema
 
 from daskem.constants import C0
 
@@ -85,17 +85,20 @@ def _reads(unit: str) -> BeforeValidator:
     return BeforeValidator(partial(to_si, unit=unit))
 
 
-_SCHEMA = WithJsonSchema({"type": ["number", "string"]}, mode="validation")
+_SCHEMA = GetPydanticSchema(
+    get_pydantic_json_schema=lambda schema, handler: handler(schema) | {"type": ["number", "string"]}
+)
 _POSITIVE, _NOT_NEGATIVE = Field(gt=0), Field(ge=0)
 
 Number = Annotated[float, _reads("")]
 Count = Annotated[int, _reads("")]
+Format = Annotated[Literal[1], _reads("")]
 Length = Annotated[float, _reads("m"), _SCHEMA]
 PositiveLength = Annotated[float, _POSITIVE, _reads("m"), _SCHEMA]
+SignedTime = Annotated[float, _reads("s"), _SCHEMA]
 Time = Annotated[float, _NOT_NEGATIVE, _reads("s"), _SCHEMA]
 PositiveTime = Annotated[float, _POSITIVE, _reads("s"), _SCHEMA]
 Rate = Annotated[float, _NOT_NEGATIVE, _reads("1/s"), _SCHEMA]
-Frequency = Annotated[float, _POSITIVE, _reads("Hz"), _SCHEMA]
 Speed = Annotated[float, _POSITIVE, _reads("m/s"), _SCHEMA]
 Angle = Annotated[float, _reads("deg"), _SCHEMA]
 Amperes = Annotated[float, _reads("A"), _SCHEMA]
