@@ -154,4 +154,4 @@ def test_the_h100s_code_keeps_to_registers_and_wide_loads(emulator, gpu, tmp_pat
         assert int(re.search(r"Used (\d+) registers", report)[1]) <= 128
         if "walls" not in kernel.__qualname__:
             assert "ld.global.v4.f32" in ptx
-            assert "ld.global.u8" not in ptx
+            assert not re.search(r"ld\.global\.(v\d\.)?[us]8", ptx)

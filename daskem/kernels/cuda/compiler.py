@@ -28,7 +28,7 @@ from numba_cuda_mlir.numba_cuda.np.numpy_support import from_dtype
 
 from daskem.kernels.cuda.threads import THREAD_LANES
 from daskem.kernels.curl import Stencil
-from daskem.kernels.layout import COLUMN
+from daskem.kernels.layout import BRANCH, COLUMN, INJECTION, PEAK, WALL
 
 BLOCK_THREADS = 128
 ALIGNMENT = 16
@@ -88,14 +88,16 @@ def _build_data(builder: Any, target: Any, args: Any, _: Any) -> None:
     builder.store_var(target, memref_data_pointer(builder.load_var(args[0])))
 
 
-@lowering_registry.lower_getattr_generic(from_dtype(COLUMN))
-def _build_column_field(_: Any, builder: Any, target: Any, column: Any, name: str) -> None:
-    """The compiler reads a record byte by byte, which is too slow for the one that every thread reads."""
-    address, kind = get_record_field_ptr(builder, builder.load_var(column), from_dtype(COLUMN), name)
-    stored = llvm.load(builder.get_storage_type(kind), address, alignment=COLUMN[name].alignment)
+def _build_field(_: Any, builder: Any, target: Any, record: Any, name: str) -> None:
+    """The compiler would read a record byte by byte. Ours are aligned."""
+    record_type = builder.get_numba_type(record.name)
+    address, kind = get_record_field_ptr(builder, builder.load_var(record), record_type, name)
+    stored = llvm.load(builder.get_storage_type(kind), address, alignment=record_type.dtype[name].alignment)
     builder.store_var(target, builder.from_storage(kind, stored))
 
 
+for _record in COLUMN, INJECTION, BRANCH, WALL, PEAK:
+    lowering_registry.lower_getattr_generic(from_dtype(_record))(_build_field)
 refresh_registries()
 
 

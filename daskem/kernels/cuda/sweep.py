@@ -71,6 +71,7 @@ class GpuSweep:
             launch(threads.update_e, cells, words, tables),
             e_sources,
             launch(threads.solve_branches, len(tables.branches), words, tables, round_, clock),
+            launch(threads.charge_nodes, len(tables.nodes), words, tables),
             launch(threads.update_walls, len(tables.walls), words, tables, round_, clock),
             launch(threads.track_peaks, peaks, words, tables, self.peak_columns),
             launch(threads.tick, 1, clock),

@@ -10,6 +10,7 @@ from daskem.kernels.entries import (
     absorb_first_order,
     absorb_second_order,
     capture_levels,
+    charge,
     conduct,
     inject,
     track_peak,
@@ -59,6 +60,10 @@ def add_sources(
 
 def solve_branches(n: int, words: np.ndarray, tables: Tables, round_: Round, clock: np.ndarray) -> None:
     conduct(words, tables.branches[n], tables.curves, round_.waves, round_.lead + clock[0])
+
+
+def charge_nodes(n: int, words: np.ndarray, tables: Tables) -> None:
+    charge(words, tables.nodes[n])
 
 
 def update_walls(n: int, words: np.ndarray, tables: Tables, round_: Round, clock: np.ndarray) -> None:
