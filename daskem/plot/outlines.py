@@ -42,7 +42,7 @@ class Plane(NamedTuple):
         """Fit the axes to cells with these edges, true to scale unless that would leave a sliver."""
         labels = [AXIS_LABELS[axis] for axis in self.axes]
         ax.set(xlabel=labels[0], ylabel=labels[1], xlim=across[[0, -1]], ylim=up[[0, -1]])
-        ax.locator_params(nbins=7, steps=[1, 2, 5, 10])
+        ax.locator_params(nbins=7, steps=[1, 2, 2.5, 5, 10])
         ax.set_box_aspect(float(np.clip(np.ptp(up) / np.ptp(across), 0.25, 2)))
 
 
