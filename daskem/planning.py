@@ -10,7 +10,7 @@ from daskem.running.resources import expected_resources
 from daskem.scenario import Scenario
 from daskem.scenario.overview import overview
 from daskem.scenario.units import show
-from daskem.solver.cautions import cautions
+from daskem.solver.cautions import cautions, count_small_buildings
 from daskem.solver.model import Model, build_model
 
 
@@ -84,7 +84,7 @@ def _buildings(model: Model) -> Rows:
         "with a guessed height": report.guessed,
         "repaired": report.repaired,
         "outside the domain": report.outside,
-        "too small for a cell": int(model.scene.too_small(model.grid).sum()),
+        "too small for a cell": count_small_buildings(model),
     } | ({"with no area": report.without_area} if report.without_area else {})
     return (
         [("Buildings", ", ".join(f"{count:,} {what}" for what, count in counts.items()))]

@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+import shapely
 
 from daskem.constants import C0
 from daskem.maps.footprints import some
 from daskem.mesh.sampling import cell_of
+from daskem.mesh.solids import ON_A_NODE
 from daskem.scenario import Record
 from daskem.scenario.units import show
 from daskem.solver.model import Model
@@ -121,8 +123,18 @@ def _near_probes(model: Model) -> Iterator[str]:
         yield f"probes {some(near)}: within {reach:g} m of the channel, cells are too coarse for its field."
 
 
+def count_small_buildings(model: Model) -> int:
+    """Those that fall between the nodes, and those that stand on one but are narrower than its cell."""
+    small, bounds = model.scene.too_small(model.grid), shapely.bounds(model.scene.buildings.outline)
+    for axis in (0, 1):
+        low, high = bounds[:, axis], bounds[:, axis + 2]
+        cells = model.grid.axes[axis].sizes[cell_of(model.grid, axis, (low + high) / 2)]
+        small |= high - low < cells * (1 - ON_A_NODE)
+    return int(small.sum())
+
+
 def _small_buildings(model: Model) -> Iterator[str]:
-    if count := int(model.scene.too_small(model.grid).sum()):
+    if count := count_small_buildings(model):
         yield f"buildings: {count:,} too small for a cell, and so only roughly meshed. Use smaller cells."
 
 

@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -60,8 +61,8 @@ def test_a_run_from_start_to_export(cli):
 
     assert cli("export", "town.zarr", "town.csv").status == 0
     with Path("town.csv").open(encoding="utf-8-sig") as file:
-        table = [row for row in csv.DictReader(file) if row["probe"] == "<b>street"]
-    [column] = [name for name in table[0] if "Ez" in name]
+        table = list(csv.DictReader(file))
+    [column] = [name for name in table[0] if "Ez" in name and "street" in name]
     np.testing.assert_allclose([float(row[column]) for row in table], longer[:, 0], rtol=1e-6)
     status, _, err = cli("export", "town.zarr", "town.csv", "--table", "voltages")
     assert status == 1 and "voltages" in err
@@ -145,6 +146,13 @@ def test_a_mistake_found_in_meshing_names_the_file(cli, command, changes):
     status, _, err = cli(*command.split(), "bad.toml")
     assert status == 1
     assert err.startswith("bad.toml: 1 problem\n")
+
+
+def test_an_interrupt_has_the_shell_s_status(cli, monkeypatch):
+    monkeypatch.setattr(
+        "daskem.planning.build_model", lambda _: signal.default_int_handler(signal.SIGINT, None)
+    )
+    assert cli("plan", "town.toml").status == 130
 
 
 def test_the_schema_and_the_version(cli):

@@ -61,6 +61,7 @@ def test_the_figures_of_a_plain_box():
             r"37\.\d m long.*cells of 3\.\d m",
         ),
         ({"buildings[0].size": [3, 3], "buildings[0].at": [103, 3]}, "buildings: 1 too small for a cell"),
+        ({"buildings[0].size": [40, 3]}, "buildings: 1 too small for a cell"),
         # sqrt(2 / (ω µ σ)) at a quarter of 1 / 4.11 µs.
         ({"materials.concrete.sigma": 1}, "skin depth in the buildings is 2 m"),
         ({"probes[0].at": [0, 30]}, 'probes "street": within 50 m of the channel'),
@@ -77,8 +78,9 @@ def test_each_fault_gets_its_one_warning(changes, warning):
     assert "Warning" in rows(str(plan))
 
 
-def test_a_record_that_lasts_the_run_is_no_fault():
-    assert daskem.plan(CITY.changed({"channel.current": ramp(20 * 1e-6)})).warnings == []
+def test_a_record_as_long_as_the_run_and_a_building_of_one_cell_are_no_faults():
+    changes = {"channel.current": ramp(20 * 1e-6), "buildings[0].size": [10, 10]}
+    assert daskem.plan(CITY.changed(changes)).warnings == []
 
 
 def test_a_run_too_large_for_memory_is_streamed_or_refused_with_its_size():
