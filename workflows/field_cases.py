@@ -67,14 +67,14 @@ def lossy(sigma: float) -> dict[str, Any]:
 def perfect_ground(solve: Solve, quick: bool) -> Iterator[Comparison]:
     """Each model with the channel on a grid line and on none, at the centre and away from it."""
     cell, distances = (25, (300, 700)) if quick else (10, (100, 200, 400, 700))
-    heights, bearing = (0, 10, 100, 400, 740), np.array([0.8, 0.6])
-    places = {"tl": (0, 0), "mtll": (-313, -196), "mtle": (-250, 100)}
+    heights, bearing = (0, 10, 100, 400, 740), np.array([0.96, 0.28])
+    places = {"tl": (0, 0), "mtll": (-313, -96), "mtle": (-250, 50)}
     cases = (
         places.items() if quick else [(model, at) for model in places for at in [*places.values(), (5, 5)]]
     )
     for model, at in cases:
         points = [(*(at + bearing * distance), z) for distance in distances for z in heights]
-        scenario = strike([1500, 1500, 750], cell, 300e-6, points, {"model": model, "at": at})
+        scenario = strike([1500, 600, 750], cell, 300e-6, points, {"model": model, "at": at})
         time, found = fields(solve, scenario)
         expected = analytic.exact_fields(scenario.channel, points, time)
         name = f"{model.upper()} at {at} m over perfect ground, {cell} m cells"
