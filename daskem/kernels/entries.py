@@ -22,7 +22,7 @@ def conduct(words: np.ndarray, branch: Any, curves: np.ndarray, waves: np.ndarra
     """Solve for a lumped part's current. Memory holds the old E, and the inductor's and capacitor's volts."""
     field, memory = words[branch.word], branch.memory
     drive = branch.new_weight * field + branch.old_weight * words[memory]
-    drive = drive + words[memory + 1] - words[memory + 2]
+    drive = drive + words[memory + 1] - words[memory + 2] + words[branch.tail] - words[branch.head]
     if branch.emf != 0:
         drive += branch.emf * waves[branch.wave, sample]
     current = drive / branch.impedance
@@ -38,6 +38,15 @@ def conduct(words: np.ndarray, branch: Any, curves: np.ndarray, waves: np.ndarra
     words[memory] = words[branch.word]
     words[memory + 1] = 2 * branch.inductor * current - words[memory + 1]
     words[memory + 2] += branch.capacitor * current
+
+
+@inline
+def charge(words: np.ndarray, node: Any) -> None:
+    """Nodes are to branches as E is to H: they read the new currents here and to the west and south."""
+    rise = 0.0
+    for side in range(6):
+        rise += node.weights[side] * words[node.inductors[side]]
+    words[node.word] += rise
 
 
 @inline

@@ -11,7 +11,7 @@ import numpy as np
 
 LANES = 8
 ELECTRIC, MAGNETIC = 0, 1
-E_SOURCES, H_SOURCES, BRANCHES, WALLS, PEAKS, TAPS = range(6)
+E_SOURCES, H_SOURCES, BRANCHES, NODES, WALLS, PEAKS, TAPS = range(7)
 PEAK_FIELDS = ("E", "H", "dHdt")
 
 
@@ -39,10 +39,13 @@ COLUMN = _record(
 )
 INJECTION = _record(word=np.int64, amplitude=np.float64, fraction=np.float64, wave=np.int32, delay=np.int32)
 # The voltage across a lumped part is its edge's new and old E, each times its weight. An ampere through it
-# lowers the new E by `recoil`. `inductor` is 2 L / dt and `capacitor` dt / C.
+# lowers the new E by `recoil`. `inductor` is 2 L / dt and `capacitor` dt / C. The words `tail` and `head`
+# hold the potentials of the nodes at its ends.
 BRANCH = _record(
     word=np.int64,
     memory=np.int64,
+    tail=np.int64,
+    head=np.int64,
     new_weight=np.float64,
     old_weight=np.float64,
     recoil=np.float64,
@@ -54,6 +57,8 @@ BRANCH = _record(
     curve_start=np.int32,
     curve_stop=np.int32,
 )
+# In each step a wire's node gains in potential the volts of the inductors round it, each times its weight.
+NODE = _record(word=np.int64, inductors=(np.int64, 6), weights=(np.float64, 6))
 # A wall entry covers a run of levels, or a single one under second-order Mur.
 WALL = _record(word=np.uint64, inner=np.uint64, memory=np.uint64, factor=np.float64, levels=np.uint32)
 WALL_STENCIL = _record(neighbours=(np.int64, 4), weights=(np.float64, 4), is_second_order=np.bool_)
@@ -93,6 +98,7 @@ class Tables(NamedTuple):
     branches: np.ndarray
     curves: np.ndarray
     """The arresters' rows of (A, V), in float64."""
+    nodes: np.ndarray
     walls: np.ndarray
     wall_stencils: np.ndarray
     """One for each wall entry under second-order Mur, and otherwise empty."""

@@ -18,6 +18,7 @@ from daskem.kernels.entries import (
     absorb_first_order,
     absorb_second_order,
     capture,
+    charge,
     conduct,
     inject,
     track_peak,
@@ -29,6 +30,7 @@ from daskem.kernels.layout import (
     H_SOURCES,
     LANES,
     MAGNETIC,
+    NODES,
     PEAKS,
     TAPS,
     WALLS,
@@ -66,6 +68,8 @@ def step_column(words: np.ndarray, tables: Tables, round_: Round, t: int, i: int
             inject(words, tables.e_sources[index], round_.waves, round_.lead + t)
         for index in range(first[flat, BRANCHES], first[flat + 1, BRANCHES]):
             conduct(words, tables.branches[index], tables.curves, round_.waves, round_.lead + t)
+        for index in range(first[flat, NODES], first[flat + 1, NODES]):
+            charge(words, tables.nodes[index])
         for index in range(first[flat, WALLS], first[flat + 1, WALLS]):
             if len(tables.wall_stencils):
                 absorb_second_order(words, tables.walls[index], tables.wall_stencils[index], round_.step + t)

@@ -21,9 +21,22 @@ BRANCH_PART = np.dtype(
     ]
 )
 
+# A node of a wire that holds charge, with `elastance` in 1/F. `parts` are the indices of the plain inductors
+# that meet there, or -1, over (arriving or leaving, axis).
+WIRE_NODE = np.dtype(
+    [
+        ("i", np.int32),
+        ("j", np.int32),
+        ("k", np.int32),
+        ("elastance", np.float64),
+        ("parts", np.int32, (2, 3)),
+    ]
+)
+
 
 class Branches(NamedTuple):
     parts: np.ndarray = np.zeros(0, BRANCH_PART)
     """Records of `BRANCH_PART`, at most one to an edge."""
     curves: np.ndarray = np.zeros((0, 2))
     """Rows of (A, V). Each curve starts at (0, 0) and rises, and its last stretch runs on for ever."""
+    nodes: np.ndarray = np.zeros(0, WIRE_NODE)

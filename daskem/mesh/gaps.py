@@ -4,17 +4,18 @@ An edge that leads out of a conductor holds the mean field along its whole lengt
 falls across the part in air. Its permittivity is the ratio of the two.
 """
 
+from functools import partial
+
 import numpy as np
 import shapely
 
-from daskem.mesh.grid import Grid, Region
+from daskem.mesh.grid import Grid
+from daskem.mesh.media import edges_in
 from daskem.mesh.sampling import cell_of
 from daskem.mesh.scene import Scene
 from daskem.mesh.solids import ON_A_NODE
 from daskem.mesh.voxelize import voxelize
 
-PATCH = 64
-"""Edges are looked up in patches of this many columns a side."""
 NARROWEST, NARROWEST_ON_TERRAIN = 0.15, 0.35
 """In a gap that is a smaller part of its edge the field is too rough, so the next edge out is read."""
 
@@ -89,12 +90,5 @@ def across_gaps(
 def _edges_in_line(scene: Scene, grid: Grid, axis: int, index: np.ndarray) -> tuple[np.ndarray, ...]:
     """Edges' eps_r, and whether the edge before each conducts, whether it does, and whether the next does."""
     index = index[:, None] + np.outer([-1, 0, 1], np.arange(3) == axis)
-    i, j, k = np.moveaxis(np.clip(index, 0, grid.shape), -1, 0)
-    eps_r, sigma = np.empty((2, *i.shape))
-    patch = i[:, 1] // PATCH * (grid.y.cells + 1) + j[:, 1] // PATCH
-    for rows in (np.flatnonzero(patch == one) for one in np.unique(patch)):
-        region = Region(i[rows].min(), i[rows].max() + 1, j[rows].min(), j[rows].max() + 1)
-        media = voxelize(scene, grid, region)
-        place = media.profile[i[rows] - region.i0, j[rows] - region.j0], axis, k[rows]
-        eps_r[rows], sigma[rows] = media.eps_r[place], media.sigma[place]
+    eps_r, sigma = edges_in(partial(voxelize, scene, grid), np.clip(index, 0, grid.shape), axis)
     return eps_r[:, 1], *(sigma > 0).T

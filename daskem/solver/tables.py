@@ -56,7 +56,7 @@ class BlockTables:
         columns["y_memory"] = records.reserve(4 * records.height * along_y[:, :, 1].any(axis=1))
         columns["pole_memory"] = records.reserve(3 * len(rates) * columns["pole_top"])
         walls = reserve_walls(grid, records)
-        branches = BlockBranches(model.wiring.branches.parts, records)
+        branches = BlockBranches(model.wiring.branches, records)
         self.peaks = [
             RunningPeak(model, whole, field, records) for whole in model.peaks for field in whole.fields
         ]
@@ -67,7 +67,7 @@ class BlockTables:
         on_walls = [records.flat_column(*wall.owner[:2]) for wall in walls]
         lists = [
             *_injections(model.sources.entries, grid, records, coefficients),
-            (branches.entries(grid, coefficients), branches.columns),
+            *branches.lists(grid, coefficients),
             _joined(WALL, [wall.entries() for wall in walls], on_walls),
             _joined(
                 PEAK, [p.entries() for p in self.peaks], [records.flat_column(*p.owner) for p in self.peaks]
@@ -76,7 +76,7 @@ class BlockTables:
         ]
         counts = np.stack([np.bincount(flat + 1, minlength=padded.size + 1) for _, flat in lists], axis=1)
         columns["has_entries"] = counts[1:].any(axis=1).reshape(padded.shape)
-        e_sources, h_sources, branch_entries, wall_entries, peaks, taps = map(_by_column, lists)
+        e_sources, h_sources, branch_entries, nodes, wall_entries, peaks, taps = map(_by_column, lists)
         second_order = walls if grid.boundary == "mur2" else []
         stencils = _joined(WALL_STENCIL, [wall.stencils(coefficients) for wall in second_order], on_walls)
         self.tables = Tables(
@@ -94,6 +94,7 @@ class BlockTables:
             h_sources=h_sources,
             branches=branch_entries,
             curves=model.wiring.branches.curves,
+            nodes=nodes,
             walls=wall_entries,
             wall_stencils=_by_column(stencils) if second_order else stencils[0],
             peaks=peaks,

@@ -41,7 +41,7 @@ def voltmeter(name: str, path: np.ndarray, grid: Grid) -> Meter:
     shares = edge_densities(grid, joined[:-1], joined[1:])
     nodes, axes = np.column_stack([shares[index] for index in "ijk"]), shares["component"]
     length, area = grid.edge_sizes(nodes, axes)
-    return Meter(name, path[-1], _terms(nodes, axes, nodes, -shares["amplitude"] * area * length))
+    return Meter(name, path[-1], terms_of(nodes, axes, nodes, -shares["amplitude"] * area * length))
 
 
 def ammeter(name: str, edge: WireEdge, grid: Grid) -> Meter:
@@ -50,10 +50,12 @@ def ammeter(name: str, edge: WireEdge, grid: Grid) -> Meter:
     nodes = np.array([node, node - STEPS[one], node, node - STEPS[other]])
     axes = np.array([other, other, one, one])
     weights = edge.sign * np.array([1, -1, -1, 1]) * [grid.axes[axis].duals[node[axis]] for axis in axes]
-    return Meter(name, edge.ends(grid).mean(axis=0), _terms(nodes, axes + 3, node, weights))
+    return Meter(name, edge.ends(grid).mean(axis=0), terms_of(nodes, axes + 3, node, weights))
 
 
-def _terms(nodes: np.ndarray, components: np.ndarray, anchors: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def terms_of(
+    nodes: np.ndarray, components: np.ndarray, anchors: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
     terms = np.zeros(len(nodes), TERM)
     terms["i"], terms["j"], terms["k"] = nodes.T
     terms["component"], terms["anchor"] = components, anchors[..., :2]

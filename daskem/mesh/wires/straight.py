@@ -55,10 +55,21 @@ def plain_logs(wires: WireEdges, grid: Grid) -> np.ndarray:
     return np.log(OWN_RADIUS * diagonals / wires.radius)
 
 
+def neighbours(wires: WireEdges, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Over (edge, the two axes across it): the cells' width in m, and how many wires run a cell beside it."""
+    across, keys = (wires.axis[:, None] + (1, 2)) % 3, edge_keys(grid, wires.node, wires.axis)
+    counts = np.zeros(across.shape)
+    for turn, side in product(range(2), (-1, 1)):
+        counts[:, turn] += np.isin(
+            edge_keys(grid, wires.node + side * STEPS[across[:, turn]], wires.axis), keys
+        )
+    return np.take_along_axis(widths_at(grid, wires.node), across, 1), counts
+
+
 def straight_wires(wires: WireEdges, grid: Grid) -> Straight:
     """Every radial edge gets the same extra drop in potential, so the field beyond them stays as it was."""
     rows, across = np.arange(len(wires.axis))[:, None], (wires.axis[:, None] + (1, 2)) % 3
-    widths = widths_at(grid, wires.node)[rows, across]
+    widths, counts = neighbours(wires, grid)
     aspects = widths[:, ::-1] / widths
     per_log = aspects / (2 * np.arctan(aspects))
     logs = (plain_logs(wires, grid) + np.pi / 2) * wires.fill**INDUCTANCE_POWER - np.pi / 2
@@ -70,8 +81,5 @@ def straight_wires(wires: WireEdges, grid: Grid) -> Straight:
     excess[:] = (logs[:, None] * per_log).min(axis=1, keepdims=True)
     excess[rows, across], boost[rows, across] = logs[:, None] * per_log, lost / (RING_BASE - slopes * lost)
 
-    keys, hidden = edge_keys(grid, wires.node, wires.axis), np.zeros(len(logs))
-    for turn, side in product(range(2), (-1, 1)):
-        beside = edge_keys(grid, wires.node + side * STEPS[across[:, turn]], wires.axis)
-        hidden += np.isin(beside, keys) * np.arctan(aspects[:, turn]) / np.pi
+    hidden = (counts * np.arctan(aspects)).sum(axis=1) / np.pi
     return Straight(logs, excess, boost, np.where(logs > 0, np.maximum(1 - hidden, 0.1), 1))

@@ -14,12 +14,13 @@ from daskem.mesh.ragged import changes
 from daskem.mesh.readings import Readings
 from daskem.mesh.scene import Scene, has_distant_strike
 from daskem.mesh.sources import SOURCE, Sources
+from daskem.mesh.voxelize import voxelize
 from daskem.mesh.waves import RunningMeans, Stacked
 from daskem.mesh.wires.layout import above_ground
-from daskem.mesh.wires.meshes import mesh_inductances
+from daskem.mesh.wires.meshes import Charges, mesh_inductances
 from daskem.mesh.wires.meters import Meter, WireEdge, ammeter, readings_of, voltmeter
 from daskem.mesh.wires.network import Network, shown
-from daskem.mesh.wires.routing import edge_keys, positions, settled
+from daskem.mesh.wires.routing import STEPS, edge_keys, nearest_nodes, positions, settled
 from daskem.mesh.wires.sleeves import Sleeves, build_sleeves
 from daskem.mesh.wires.straight import WireEdges
 from daskem.mesh.wires.striking import struck_point
@@ -52,17 +53,17 @@ def build_wiring(scenario: Scenario, scene: Scene, grid: Grid) -> Wiring:
         return Wiring()
     builder = _Builder(scenario, scene, grid)
     builder.place_parts()
-    readings = (
-        readings_of("voltages", {"V": "V"}, list(builder.meters("voltages"))),
-        readings_of("currents", {"I": "A"}, list(builder.meters("currents"))),
-    )
     struck = None
     if builder.network and scenario.channel and not has_distant_strike(scenario):
         with builder.reporting("channel"):
             struck = struck_point(builder.network, scenario.channel)
+    sleeves, inductors = builder.conductors(struck)
+    readings = (
+        readings_of("voltages", {"V": "V"}, list(builder.meters("voltages"))),
+        readings_of("currents", {"I": "A"}, list(builder.meters("currents"))),
+    )
     if builder.problems:
         raise ScenarioError(builder.problems)
-    sleeves, inductors = builder.conductors()
     branches, injections = builder.branches(inductors), builder.injections()
     waves = tuple(RunningMeans(wave, (0.0,), grid.dt) for wave in builder.waves)
     return Wiring(sleeves, branches, readings, injections, waves, struck)
@@ -77,6 +78,7 @@ class _Builder:
         """By edge of the network."""
         self.named: dict[str, int | None] = {}
         self.waves: dict[Waveform, int] = {}
+        self.charges: Charges | None = None
 
     @contextmanager
     def reporting(self, where: str) -> Iterator[None]:
@@ -138,12 +140,12 @@ class _Builder:
                     if index is not None:
                         yield ammeter(probe.name, self.edge(index), self.grid)
                 elif probe.path:
-                    yield voltmeter(probe.name, self.path(probe.path), self.grid)
+                    yield self.along_path(probe.name, probe.path)
                 elif index is not None:
                     yield voltmeter(probe.name, self.edge(index).ends(self.grid), self.grid)
 
-    def path(self, given: tuple[Point, ...]) -> np.ndarray:
-        """A path whose points on wires, buildings and terrain have moved with them to the grid's nodes."""
+    def along_path(self, name: str, given: tuple[Point, ...]) -> Meter:
+        """The path's points on wires, buildings and terrain move with them to the grid's nodes."""
         grid, network = self.grid, self.network
         points = above_ground(self.scene, given)
         if points[:, 2].min() < (bottom := grid.z.nodes[grid.z.inner.start]):
@@ -151,11 +153,14 @@ class _Builder:
                 f"z = {points[:, 2].min():g} m is below the soil's cells, which end at {bottom:.3g} m. "
                 "Extend them with [[domain.refine]]."
             )
-        moved = settled(self.scene, grid, points)
+        moved, on_meshes = settled(self.scene, grid, points), []
         for n, point in enumerate(points):
             if network and (node := network.node_at(point)) is not None:
                 moved[n] = positions(grid, node)
-        return moved
+                if self.charges and n in (0, len(points) - 1):
+                    on_meshes.append(self.charges.potential(node, 1 if n else -1))
+        meter = voltmeter(name, moved, grid)
+        return meter._replace(terms=np.concatenate([meter.terms, *on_meshes]))
 
     def wave(self, waveform: Waveform) -> int:
         return self.waves.setdefault(waveform, len(self.waves))
@@ -174,7 +179,10 @@ class _Builder:
             circuit = part.resistance or 0, part.inductance or 0, 1 / (part.capacitance or np.inf)
             source = (sign, self.wave(part.voltage)) if part.voltage else (0, 0)
             rows.append((*node, axis, *circuit, *source, spans[curve] if curve else (0, 0)))
-        return Branches(np.r_[np.array(rows, BRANCH_PART), inductors], np.array(points, float).reshape(-1, 2))
+        branches = Branches(
+            np.r_[inductors, np.array(rows, BRANCH_PART)], np.reshape(points, (-1, 2)).astype(float)
+        )
+        return branches._replace(nodes=self.charges.nodes) if self.charges else branches
 
     def injections(self) -> np.ndarray:
         edges = [(self.edge(index), part.current) for index, part in self.parts.items() if part.current]
@@ -185,7 +193,7 @@ class _Builder:
         entries["amplitude"] /= self.grid.edge_sizes(nodes, entries["component"])[1]
         return entries
 
-    def conductors(self) -> tuple[Sleeves | None, np.ndarray]:
+    def conductors(self, struck: Point | None) -> tuple[Sleeves | None, np.ndarray]:
         """The sleeves, and the inductors of fine meshes. Wires that share an edge count as the thickest."""
         if not (network := self.network):
             return None, np.zeros(0, BRANCH_PART)
@@ -206,4 +214,14 @@ class _Builder:
         inductors = np.zeros(is_meshed.sum(), BRANCH_PART)
         inductors["i"], inductors["j"], inductors["k"] = wires.node[is_meshed].T
         inductors["component"], inductors["inductance"] = wires.axis[is_meshed], inductances[is_meshed]
-        return build_sleeves(wires, is_meshed, self.scene, self.grid), inductors
+        sleeves = build_sleeves(wires, is_meshed, self.scene, self.grid)
+        if is_meshed.any():
+            others, foot = wires.take(~is_meshed), nearest_nodes(self.grid, np.reshape(struck or (), (-1, 3)))
+            self.charges = Charges(
+                wires.take(is_meshed),
+                inductances[is_meshed],
+                np.r_[others.node, others.node + STEPS[others.axis], foot],
+                lambda region: sleeves.applied(voxelize(self.scene, self.grid, region), region),
+                self.grid,
+            )
+        return sleeves, inductors
