@@ -144,11 +144,15 @@ LOCAL_DISK = LocalDisk(fsspec.filesystem("file"))
 _connected: dict[tuple[int, str, str], Backend] = {}
 
 
+def server_of(url: str) -> str:
+    """The URL without its path."""
+    protocol, _, rest = url.partition("://")
+    return f"{protocol}://{rest.partition('/')[0]}?{rest.partition('?')[2]}"
+
+
 def connect(url: str, options: Mapping[str, Any], *, afresh: bool) -> Backend:
     """This process's backend for the server in a URL."""
-    protocol, _, rest = url.partition("://")
-    server = f"{protocol}://{rest.partition('/')[0]}?{rest.partition('?')[2]}"
-    key = (os.getpid(), server, repr(options))
+    protocol, key = url.partition("://")[0], (os.getpid(), server_of(url), repr(options))
     if afresh or key not in _connected:
         _connected[key] = _new_backend(protocol.lower(), url, {"skip_instance_cache": True, **options})
     return _connected[key]

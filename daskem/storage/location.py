@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from daskem.errors import DaskemError, StoreError
 from daskem.storage import retries
-from daskem.storage.backends import LOCAL_DISK, Backend, Bytes, connect
+from daskem.storage.backends import LOCAL_DISK, Backend, Bytes, connect, server_of
 from daskem.storage.credentials import public_url, scrub
 
 if TYPE_CHECKING:
@@ -213,7 +213,11 @@ class Location:
 
         failure: Exception
         try:
-            return action(LOCAL_DISK, self.url) if self.is_local else retries.persist(attempt, size)
+            return (
+                action(LOCAL_DISK, self.url)
+                if self.is_local
+                else retries.persist(attempt, server_of(self.url), size)
+            )
         except DaskemError:
             raise
         except Exception as error:

@@ -20,6 +20,8 @@ SLOWEST_RATE = 1e6  # bytes/s: a transfer is given the time that it needs at thi
 
 _ATTEMPTS: WeakSet[threading.Thread] = WeakSet()
 _EXITING = threading.Event()
+# Once one operation has given up on a server, those behind it do not each wait as long again.
+_GIVEN_UP_UNTIL: dict[str, float] = {}
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # Hadoop's clients pass on the server's exceptions as text.
@@ -54,7 +56,7 @@ def is_lasting(error: Exception) -> bool:
     return refused or is_full(error) or is_under_a_file(error)
 
 
-def persist(attempt: Callable[[], T], size: int = 0) -> T:
+def persist(attempt: Callable[[], T], server: str, size: int = 0) -> T:
     """The result of the first attempt that succeeds, for a transfer of `size` bytes.
 
     The clients block for ever on a frozen server and cannot be interrupted, so each attempt has a thread of
@@ -82,11 +84,12 @@ def persist(attempt: Callable[[], T], size: int = 0) -> T:
                 raise error
             failure = error
             time.sleep(pause)
-        if _EXITING.is_set():
-            break
+        if _EXITING.is_set() or time.monotonic() < _GIVEN_UP_UNTIL.get(server, 0):
+            raise failure
         # Time for which this process was suspended is no fault of the store's.
         left -= min(time.monotonic() - began, wait + pause)
         pause = min(2 * pause, 2.0)
+    _GIVEN_UP_UNTIL[server] = time.monotonic() + PATIENCE / 2
     raise failure
 
 

@@ -4,7 +4,9 @@ import resource
 import signal
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -109,6 +111,21 @@ def test_an_unreachable_store_is_an_error_without_credentials(url, options, dead
             operation()
         assert caught.value.__context__ is None
         assert "hunter2" not in "".join(traceback.format_exception_only(caught.value))
+
+
+def test_an_outage_is_waited_out_once(monkeypatch):
+    def refused():
+        attempts.append(1)
+        raise ConnectionRefusedError
+
+    monkeypatch.setattr(retries, "PATIENCE", 1e-9)
+    monkeypatch.setattr(retries, "time", SimpleNamespace(monotonic=count(step=1e-10).__next__, sleep=float))
+    monkeypatch.setattr(retries, "SLOWEST_RATE", 1)  # so that a busy machine is not taken for a stall
+    for expected in (range(2, 20), [1]):
+        attempts = []
+        with pytest.raises(ConnectionRefusedError):
+            retries.persist(refused, "a server that is down", size=60)
+        assert len(attempts) in expected
 
 
 def test_patience_runs_out_within_a_minute():
