@@ -11,7 +11,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
 from daskem.linalg import display, indexing
-from daskem.linalg.engine import running, scheduler
+from daskem.linalg.engine import running
 from daskem.linalg.engine.exchange import to_dask
 from daskem.linalg.engine.layout import is_small, spans
 from daskem.linalg.engine.operands import capture
@@ -178,7 +178,7 @@ class Matrix(NDArrayOperatorsMixin):
         if isinstance(self._contents, _View):
             self._contents.base.persist()
         else:
-            scheduler.wait(running.store(self._contents).tiles.values())
+            running.persist(self._contents)
         return self
 
     def to_dask(self) -> "dask.array.Array":

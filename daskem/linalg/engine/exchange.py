@@ -39,4 +39,5 @@ def from_dask(array: "dask.array.Array") -> Value:
     value = Value(op, [], array.dtype, op.cuts)
     chunks = array.to_delayed()
     value.tiles = scheduler.compute({op.key(i, j): chunks[i, j] for i, j, _ in value.grid()})
+    value.age = 1
     return value

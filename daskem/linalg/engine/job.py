@@ -128,6 +128,11 @@ class Job:
                     sizes[op.key(i, j)] = size * recipe[k].dtype.itemsize
         return sizes
 
+    @property
+    def has_history(self) -> bool:
+        """Whether the scheduler knows how any of the stored inputs were made."""
+        return self._age > 0
+
     def worker_of(self, key: Key) -> str:
         return self.calls[key][1] if key in self.calls else self.inputs[key].worker
 

@@ -35,6 +35,17 @@ def store(value: Value, *, spread: bool = False) -> Value:
     return value
 
 
+def persist(value: Value) -> None:
+    """Compute the value's tiles, keep them, and wait."""
+    job = Job(value)
+    job.store(value)
+    if job.inputs and not job.has_history:
+        job.finish(light=True)  # The scheduler could not recompute it, so bypassing it gives nothing up.
+    else:
+        job.start()
+        scheduler.wait(value.tiles.values())
+
+
 def shorten(value: Value) -> None:
     """Store the value if its lazy history has grown long or pins matrices that nobody holds."""
     history = ancestry([value])
