@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python>=3.11
   - bokeh>=3.1
+  - cloudpickle>=3
   - dask>=2025.5
   - fsspec>=2025.5
   - matplotlib-base>=3.9
