@@ -1,10 +1,13 @@
 """Running a scenario from Python."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from daskem.cluster import refuse_unguarded_script
+from daskem.errors import DaskemError
 from daskem.options import RunOptions
 from daskem.progress import printing_log
 from daskem.running.launch import resume_run, start_run
@@ -21,11 +24,8 @@ def run(scenario: Scenario, url: str | os.PathLike[str], **options: Any) -> "Dat
     It uses the current Dask client if there is one, and otherwise starts a cluster on this machine for the
     length of the run. `options` are those of `daskem.RunOptions`.
     """
-    chosen = RunOptions(**options)
-    location = Location(url, chosen.storage_options)
-    with printing_log() if chosen.progress else nullcontext():
-        start_run(scenario, location, chosen)
-    return _open(location)
+    _check_scenario(scenario)
+    return _carry_out(partial(start_run, scenario), url, options)
 
 
 def resume(
@@ -38,12 +38,11 @@ def resume(
     """Continue a run from its newest sound checkpoint, on any workers, and open the results.
 
     A longer `duration`, in s or with a unit, extends it. So does a `scenario` that differs only in that.
+    An unfinished run can also be cut short, to any time after that checkpoint.
     """
-    chosen = RunOptions(**options)
-    location = Location(url, chosen.storage_options)
-    with printing_log() if chosen.progress else nullcontext():
-        resume_run(location, scenario, duration, chosen)
-    return _open(location)
+    if scenario is not None:
+        _check_scenario(scenario)
+    return _carry_out(lambda location, chosen: resume_run(location, scenario, duration, chosen), url, options)
 
 
 def sweep(
@@ -56,14 +55,26 @@ def sweep(
     """
     from daskem.sweeps.cases import run_sweep
 
+    _check_scenario(scenario)
+    return _carry_out(partial(run_sweep, scenario, vary), url, options)
+
+
+def _check_scenario(scenario: object) -> None:
+    if not isinstance(scenario, Scenario):
+        raise DaskemError(
+            f"scenario: give a Scenario, not a {type(scenario).__name__}. "
+            "daskem.Scenario.from_toml reads one from a file."
+        )
+
+
+def _carry_out(
+    job: Callable[[Location, RunOptions], None], url: str | os.PathLike[str], options: dict[str, Any]
+) -> "DataTree":
+    refuse_unguarded_script()
     chosen = RunOptions(**options)
     location = Location(url, chosen.storage_options)
     with printing_log() if chosen.progress else nullcontext():
-        run_sweep(scenario, vary, location, chosen)
-    return _open(location)
-
-
-def _open(location: Location) -> "DataTree":
+        job(location, chosen)
     # xarray is slow to import, and the first step need not wait for it.
     from daskem.results import open_results
 

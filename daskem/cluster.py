@@ -1,6 +1,7 @@
 """Finding or starting the Dask cluster that the solver and the linear algebra share."""
 
 import logging
+import multiprocessing
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from daskem.storage.credentials import public_url
 log = logging.getLogger("daskem")
 
 CONNECT_SECONDS = 20
+MAIN_GUARD = 'Each worker process imports your script, so put its work under `if __name__ == "__main__":`.'
 
 
 def current_client() -> Client | None:
@@ -28,22 +30,41 @@ def current_client() -> Client | None:
 def start_local(workers: int | None, threads: int, *, set_as_default: bool = True, **settings: Any) -> Client:
     """Start a cluster on loopback, with that many worker processes or, for None, a worker in this process.
 
-    `settings` go to `LocalCluster`. `Client.shutdown` stops it.
+    `settings` go to `LocalCluster`. `stop_local` stops it.
     """
-    cluster = LocalCluster(
-        n_workers=workers or 1,
-        threads_per_worker=threads,
-        processes=workers is not None,
-        host="127.0.0.1",
-        protocol="tcp://",
-        dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
-        **settings,
-    )
+    try:
+        cluster = LocalCluster(
+            n_workers=workers or 1,
+            threads_per_worker=threads,
+            processes=workers is not None,
+            host="127.0.0.1",
+            protocol="tcp://",
+            dashboard_address="127.0.0.1:0",
+            worker_dashboard_address="127.0.0.1:0",
+            **settings,
+        )
+    except RuntimeError as error:
+        if workers is None:
+            raise
+        raise RunError(f"The workers did not start ({error}) {MAIN_GUARD}") from None
     log.info("Dask dashboard: %s", cluster.dashboard_link)
     client = Client(cluster, set_as_default=set_as_default)
     spare_from_interrupts(client)
     return client
+
+
+def stop_local(client: Client) -> None:
+    """`Client.shutdown` would leave the cluster's event loop running, with its threads and sockets."""
+    try:
+        client.close()
+    finally:
+        client.cluster.close()
+
+
+def refuse_unguarded_script() -> None:
+    """End a process that is only importing its parent's script, before it repeats that script's runs."""
+    if getattr(multiprocessing.current_process(), "_inheriting", False):
+        raise SystemExit(MAIN_GUARD)
 
 
 def spare_from_interrupts(client: Client) -> None:

@@ -1,16 +1,20 @@
 """The workers that runs share: those of the user's cluster, or of one started here."""
 
 import logging
+import os
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import dask
 from distributed import Client
+from distributed.comm import CommClosedError
 
-from daskem.cluster import connected, spare_from_interrupts, start_local
+from daskem.cluster import connected, spare_from_interrupts, start_local, stop_local
+from daskem.errors import RunError
 from daskem.options import RunOptions
 from daskem.running.gpus import share_gpus
 from daskem.running.resources import Resources, chosen_scheduler, cluster_resources, local_resources
@@ -32,6 +36,8 @@ LOCAL_CONFIG = {
     "distributed.nanny.pre-spawn-environ.MALLOC_ARENA_MAX": 1,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
 }
+NANNY_VARIABLES = ("PYTHONHASHSEED", "__DASK_PARENT_PID")
+_STARTING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -65,7 +71,7 @@ class Pool:
 def open_pool(options: RunOptions, check: Callable[[Resources], object]) -> Iterator[Pool]:
     """`check` may refuse the resources, before any worker is started here."""
     if (scheduler := chosen_scheduler(options)) is not None:
-        with connected(scheduler) as client:
+        with connected(scheduler) as client, _reporting_loss(client):
             spare_from_interrupts(client)
             if not client.nthreads():
                 log.info("Waiting for the cluster's workers.")
@@ -75,18 +81,52 @@ def open_pool(options: RunOptions, check: Callable[[Resources], object]) -> Iter
             yield Pool(client, options, resources, is_ours=False)
         return
     check(resources := local_resources(options))
-    with dask.config.set(LOCAL_CONFIG):
-        client = start_local(
-            resources.workers if options.workers or options.memory_limit or resources.workers > 1 else None,
-            # One thread for the blocks, which start their own, and one to write results meanwhile.
-            max(resources.threads, 2),
-            set_as_default=False,
-            memory_limit=options.memory_limit_bytes or 0,
-            silence_logs=logging.CRITICAL,
-        )
-        try:
-            if options.device == "cuda":
-                resources = replace(resources, gpus=share_gpus(client))
-            yield Pool(client, options, resources.on(tuple(sorted(client.nthreads()))), is_ours=True)
-        finally:
-            client.shutdown()
+    with _local_client(options, resources) as client:
+        if options.device == "cuda":
+            resources = replace(resources, gpus=share_gpus(client))
+        yield Pool(client, options, resources.on(tuple(sorted(client.nthreads()))), is_ours=True)
+
+
+@contextmanager
+def _reporting_loss(client: Client) -> Iterator[None]:
+    """Dask reports a lost scheduler by whatever error the call in hand happens to meet."""
+    try:
+        yield
+    except Exception as error:
+        if client.status == "running" and not isinstance(error, CommClosedError):
+            raise
+        raise RunError(
+            "The connection to the Dask scheduler was lost. Once it runs again, continue with "
+            '"daskem resume", or repeat a sweep\'s command.'
+        ) from error
+
+
+@contextmanager
+def _local_client(options: RunOptions, resources: Resources) -> Iterator[Client]:
+    """Dask's settings and the environment belong to the whole process, so they change only for the start."""
+    has_processes = options.workers or options.memory_limit or resources.workers > 1
+    with ExitStack() as ending:
+        with _STARTING, dask.config.set(LOCAL_CONFIG):
+            # A nanny sets these in its own process, ours, whenever it starts or restarts a worker.
+            names = (*dask.config.get("distributed.nanny.pre-spawn-environ"), *NANNY_VARIABLES)
+            environment = {name: os.environ.get(name) for name in names}
+            ending.callback(_set_environment, environment)
+            client = start_local(
+                resources.workers if has_processes else None,
+                # One thread for the blocks, which start their own, and one to write results meanwhile.
+                max(resources.threads, 2),
+                set_as_default=False,
+                memory_limit=options.memory_limit_bytes or 0,
+                silence_logs=logging.CRITICAL,
+            )
+            ending.callback(stop_local, client)
+            _set_environment(environment)
+        yield client
+
+
+def _set_environment(values: dict[str, str | None]) -> None:
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
