@@ -216,7 +216,7 @@ class Divider:
             fields = np.sort(((2 + footprint.table_share) * blocks + halos).ravel())[-each:].sum()
         else:
             fields = (1 + footprint.table_share) * blocks.max()
-        frames = 3 * footprint.frame_bytes * each / blocks.size
+        frames = (3 * footprint.frame_bytes * each + footprint.skipped_bytes) / blocks.size
         needed = int(PROCESS_BYTES + BUFFER_BYTES + fields + frames)
         disk = CHECKPOINTS_ON_DISK * footprint.state_bytes + footprint.result_bytes
         return Division(mode, self.resources, cuts, steps, needed, footprint.state_bytes, disk)

@@ -73,8 +73,10 @@ class BlockSolver:
         """
         state, outputs = self.gather(source()), Outputs()
         length = int(np.clip(SAMPLES_PER_SWEEP // (len(self.tables.taps) + 1), 8, LONGEST_SWEEP))
-        for step in range(start, stop, length):
-            found = self._sweep(state.words, step, min(step + length, stop), stop)
+        step = start
+        while step < stop:
+            end = self.snapshots.sweep_end(step, min(step + length, stop))
+            found, step = self._sweep(state.words, step, end, stop), end
             if found is None:
                 del state
                 raise self._find_overflow(self.gather(source()), start, stop)

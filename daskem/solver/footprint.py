@@ -6,8 +6,9 @@ import numpy as np
 import shapely
 
 from daskem.kernels.layout import LANES, whole_vectors
-from daskem.mesh.grid import Axis
-from daskem.solver.model import Model
+from daskem.mesh.grid import Axis, Grid
+from daskem.mesh.sampling import cell_of
+from daskem.solver.model import Map, Model
 
 COLUMN_TABLE_BYTES = 200
 
@@ -36,6 +37,8 @@ class Footprint:
         """The tables' size, as a fraction of the state's."""
         maps = model.snapshots + model.peaks
         self.frame_bytes = word * sum(whole.frame_values for whole in maps)
+        self.skipped_bytes = word * sum(_skipped_values(grid, whole) for whole in model.snapshots)
+        """What the kernels capture of a frame and a stride then drops."""
         slopes = 8 * model.steps * sum(group.count for group in model.readings if group.has_derivatives)
         peak_bytes = word * sum(whole.frame_values for whole in model.peaks)
         self.result_bytes = model.output_bytes(0, model.steps) + slopes + peak_bytes
@@ -46,6 +49,11 @@ class Footprint:
         return self._column_bytes * np.outer(nx, ny) + self._layer_bytes * (
             np.outer(layer_x, ny) + np.outer(nx, layer_y)
         )
+
+
+def _skipped_values(grid: Grid, whole: Map) -> int:
+    spans = (int(np.ptp(cell_of(grid, axis, at))) + 1 for axis, at in enumerate(whole.lattice.positions))
+    return len(whole.fields) * math.prod(spans) - whole.frame_values
 
 
 def _peak_and_wall_words(model: Model, height: int) -> float:

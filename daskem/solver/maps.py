@@ -1,5 +1,7 @@
 """Reading a block's share of the snapshots and of the maps of peaks."""
 
+import math
+from bisect import bisect_left
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,6 +13,8 @@ from daskem.mesh.sampling import bracket, cell_of, time_weights
 from daskem.solver.model import Map, Model
 from daskem.solver.outputs import Patch
 from daskem.solver.state import Records
+
+CAPTURED_VALUES = 8_000_000
 
 
 class Share:
@@ -55,6 +59,19 @@ class Snapshots:
         self.origin = np.array([padded.i0, padded.j0, 0])[:, None]
         shares = [share for whole in model.snapshots if not (share := Share(model, whole, owned)).is_empty]
         self.samplers = [FieldSampler(share, field) for share in shares for field in share.whole.fields]
+
+    def sweep_end(self, start: int, stop: int) -> int:
+        """Where to break off, up to `stop`. Frames are captured whole, and strided only after the sweep."""
+
+        def captured(end: int) -> int:
+            return sum(
+                math.prod(sampler.shape) * len(self.model.frames_in(sampler.share.whole, start, end))
+                for sampler in self.samplers
+            )
+
+        if captured(stop) <= CAPTURED_VALUES:
+            return stop
+        return bisect_left(range(stop), CAPTURED_VALUES, start + 1, key=captured)
 
     def due(self, start: int, stop: int) -> "Captures":
         """What to capture in steps start to stop."""
