@@ -82,6 +82,8 @@ class Attempt:
     def finish(self, report: Callable[[int], None]) -> float:
         with closing(Recorder(self.crew, self.store.location)) as recorder, self.crew:
             self.store.commits.prune()
+            if self.commit:
+                self._publish_checkpoint()
             self.crew.prepare(self.store.handshake, self.checkpoint)
             self.interrupts.raise_if_any()
             report(self.step)
@@ -142,6 +144,9 @@ class Attempt:
         body = {**checkpoint.manifest, "stepping_seconds": self.seconds}
         self.commit = self.store.commits.commit(self.step, body, checkpoint.folder)
         self.store.commits.prune()
+        self._publish_checkpoint()
+
+    def _publish_checkpoint(self) -> None:
         # After a single step there are no derivatives yet.
         times = {readings.group: self.step for readings in self.model.readings if self.step > 1}
         times |= {

@@ -22,9 +22,12 @@ class Interrupts:
                 self._previous[number] = signal.signal(number, self._note)
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
+        # One that came in the last steps must still stop the script, which may go on to other runs.
+        if failure is None:
+            self.raise_if_any()
 
     def raise_if_any(self) -> None:
         if self.received == signal.SIGINT:
