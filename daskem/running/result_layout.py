@@ -1,11 +1,13 @@
 """The Zarr groups and arrays that a run fills, labelled for xarray."""
 
 import math
+import threading
 import warnings
 from typing import Any
 
 import numpy as np
 import zarr
+from zarr.abc.store import Store
 from zarr.codecs import Crc32cCodec
 from zarr.storage import MemoryStore
 
@@ -15,6 +17,7 @@ from daskem.solver.model import Map, Model
 TOP_GROUPS = ("probes", "voltages", "currents", "snapshots", "peaks")
 SERIES_CHUNK_VALUES = 32_768
 MAP_CHUNK_VALUES = 4_000_000
+_SILENCING = threading.Lock()
 
 
 def derivative_name(variable: str) -> str:
@@ -43,9 +46,14 @@ def layout_files(model: Model) -> dict[str, bytes]:
         _add_series(root.create_group(readings.group), readings, np.arange(model.steps) * model.grid.dt)
     for whole in model.snapshots + model.peaks:
         _add_map(root.create_group(whole.group), whole, model.dtype)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # "not part of the specification"
-        zarr.consolidate_metadata(root.store)
+    consolidate(root.store)
     return {path: content.to_bytes() for path, content in files.items()}
+
+
+def consolidate(store: Store) -> None:
+    """Zarr warns that this is not in its specification. Threads that overlap here would keep the filter."""
+    with _SILENCING, warnings.catch_warnings(action="ignore", category=UserWarning):
+        zarr.consolidate_metadata(store)
 
 
 def _add_series(group: zarr.Group, readings: Readings, times: np.ndarray) -> None:

@@ -3,7 +3,7 @@
 import json
 import logging
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from itertools import product
@@ -20,6 +20,7 @@ from daskem.running.launch import carry_out, check_fits
 from daskem.running.pool import Pool, open_pool
 from daskem.running.result_store import CASES, ResultStore
 from daskem.scenario import Scenario
+from daskem.solver.cautions import cautions
 from daskem.solver.model import Model, build_model
 from daskem.storage import Location
 from daskem.sweeps.merging import check_mergeable, merge_cases
@@ -32,6 +33,8 @@ MOST_CASES = 10_000
 def run_sweep(
     scenario: Scenario, vary: Mapping[str, Sequence[Any]], location: Location, options: RunOptions
 ) -> None:
+    if not isinstance(vary, Mapping):
+        raise DaskemError('vary: give keys and their values, as in {"channel.speed": [1e8, 2e8]}.')
     if lone := [
         key for key, choices in vary.items() if isinstance(choices, str) or not isinstance(choices, Iterable)
     ]:
@@ -41,20 +44,16 @@ def run_sweep(
     }
     cases, store = _cases(scenario, values), ResultStore(location)
     definition = json.loads(json.dumps({"scenario": scenario.to_dict(), "sweep": list(values.items())}))
-    found = store.own_attributes() or {}
-    is_unfinished = found.get("status") != "complete" and all(
-        found.get(k) == v for k, v in definition.items()
-    )
-    is_continued = is_unfinished and not options.overwrite
-    store.check_replaceable(options.overwrite or is_continued)
+    is_continued = _continues(store, definition, options.overwrite)
     # Every case is meshed now, so that a mistake in the last does not wait for the others to run.
-    largest = check_mergeable(map(build_model, cases))
+    largest = check_mergeable(_checked_models(cases, store if is_continued else None))
     with (
         open_pool(options, lambda resources: check_fits(largest, location, options, resources)) as pool,
         store.lease,
     ):
         with Interrupts() as interrupts:
-            if not is_continued:
+            # Asked again, because another run may have used the store while this one waited for workers.
+            if not _continues(store, definition, options.overwrite):
                 store.clear()
             store.describe(**definition)
             try:
@@ -64,6 +63,32 @@ def run_sweep(
                 raise
         merge_cases(store, cases, list(values))
         (location / CASES).remove()
+
+
+def _continues(store: ResultStore, definition: dict[str, Any], overwrite: bool) -> bool:
+    """Whether the store holds this sweep, unfinished. Refuses one that may not be replaced either."""
+    found = store.own_attributes() or {}
+    is_same = all(found.get(key) == value for key, value in definition.items())
+    is_continued = is_same and found["status"] != "complete" and not overwrite
+    store.check_replaceable(overwrite or is_continued)
+    return is_continued
+
+
+def _checked_models(cases: list[Scenario], continued: ResultStore | None) -> Iterator[Model]:
+    """Log each of the plans' warnings once, and refuse to mix cases from two versions of a map."""
+    given: set[str] = set()
+    for number, model in enumerate(map(build_model, cases)):
+        for warning in cautions(model):
+            if warning not in given:
+                given.add(warning)
+                log.warning("Case %d: %s", number + 1, warning)
+        stored = continued and continued.case(number).scene()
+        if stored and stored.to_bytes() != model.scene.to_bytes():
+            raise DaskemError(
+                "The building or terrain files have changed since this sweep began. Put them back, "
+                "or start again with --overwrite (overwrite=True in Python)."
+            )
+        yield model
 
 
 def _cases(scenario: Scenario, values: dict[str, list[Any]]) -> list[Scenario]:

@@ -2,17 +2,16 @@
 
 import json
 import re
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import xarray as xr
-import zarr
 from zarr.codecs import Crc32cCodec
 
 from daskem.errors import DaskemError
 from daskem.results import open_results
+from daskem.running.result_layout import consolidate
 from daskem.running.result_store import ResultStore
 from daskem.scenario import Scenario
 from daskem.solver.model import Model
@@ -64,8 +63,7 @@ def merge_cases(store: ResultStore, cases: list[Scenario], keys: list[str]) -> N
             compute=False,
         )
         writing.compute(scheduler="threads")
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # "not part of the specification"
-        zarr.consolidate_metadata(target)
+    consolidate(target)
     store.reload()
     store.update(
         status="complete",

@@ -72,6 +72,7 @@ def test_a_stopped_sweep_runs_only_what_is_left(client, tmp_path, monkeypatch):
         ({"channel.sped": [1e8]}, ScenarioError, 'Did you mean "speed"'),
         ({"probes[9].z": [1]}, ScenarioError, "no such key"),
         ({"probes[0].z": [1, 900]}, ScenarioError, "900 m"),
+        (["channel.at"], DaskemError, "keys and their values"),
         ({"channel.at": []}, DaskemError, "1 to 10,000 cases"),
         ({"domain.cell": [10, 20]}, DaskemError, "must share"),
     ],
