@@ -1,6 +1,7 @@
 """Starting and resuming runs: the checks before the first step, and the store's status after the last."""
 
 import logging
+import os
 import shutil
 from contextlib import suppress
 from functools import partial
@@ -84,17 +85,28 @@ def _continued(
                 f"resuming {store.location}",
             )
     wanted = stored.changed({"duration": (given or stored).duration if duration is None else duration})
-    if wanted.duration < stored.duration:
-        raise DaskemError(
-            f"duration = {wanted.duration:g} s is under the run's {stored.duration:g} s. It can only grow."
-        )
     model, stored_grid = build_model(wanted, scene), store.attributes()
+    if wanted.duration < stored.duration:
+        _check_can_shorten(model, stored.duration, store)
     if (model.grid.cells, model.grid.dt) != (stored_grid["cells"], stored_grid["dt"]):
         raise StoreError(
             f"{store.location} was meshed differently, by daskem {stored_grid['version']}. "
             "Resume it with that version, or start a new run."
         )
     return model
+
+
+def _check_can_shorten(model: Model, old_duration: float, store: ResultStore) -> None:
+    """Peaks come only at the end, so a run that was given too long must be able to end sooner."""
+    duration, saved = model.scenario.duration, max((c.step for c in store.commits.newest_first()), default=0)
+    if store.attributes()["status"] == "complete":
+        raise DaskemError(
+            f"duration = {duration:g} s is under the run's {old_duration:g} s. It can only grow."
+        )
+    if model.steps <= saved:
+        raise DaskemError(
+            f"duration = {duration:g} s: the run is already at {saved * model.grid.dt:g} s. Give more."
+        )
 
 
 def check_fits(model: Model, location: Location, options: RunOptions, resources: Resources) -> None:
@@ -104,16 +116,25 @@ def check_fits(model: Model, location: Location, options: RunOptions, resources:
         return
     path = Path(location.url)
     folder = next(folder for folder in (path, *path.parents) if folder.exists())
-    held = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
     # A run in memory that ends before its first timed checkpoint writes only the final one.
     needed = division.disk_bytes - (division.mode == "memory") * 2 * division.state_bytes
-    if (free := shutil.disk_usage(folder).free + held) < needed:
+    if (free := shutil.disk_usage(folder).free + _bytes_in(path)) < needed:
         in_memory = f", as it would need {gigabytes(2 * division.state_bytes)} to stay in memory"
         raise RunError(
             f"The run needs {gigabytes(needed)} of disk for its results and its state"
             f"{in_memory if division.mode == 'streamed' else ''}, but {folder} has {gigabytes(free)} free. "
             "Use larger cells, a smaller domain, fewer snapshots, or another store."
         )
+
+
+def _bytes_in(folder: Path) -> int:
+    """The lease is not yet ours, so another run may be deleting files."""
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):
+                total += Path(parent, name).stat().st_size
+    return total
 
 
 def carry_out(model: Model, store: ResultStore, pool: Pool, interrupts: Interrupts) -> None:

@@ -55,7 +55,7 @@ class Model:
     @property
     def steps(self) -> int:
         """Step n yields the samples at n dt, and the last of those is at or just after the duration."""
-        return math.ceil(self.scenario.duration / self.grid.dt - TIME_TOLERANCE) + 1
+        return max(math.ceil(self.scenario.duration / self.grid.dt - TIME_TOLERANCE), 1) + 1
 
     @cached_property
     def meshed_scene(self) -> Scene:

@@ -177,7 +177,7 @@ def test_changed_physics_is_refused_by_key(stopped, city):
         daskem.resume(stopped, daskem.Scenario.from_dict(changed))
     keys = {problem.partition(":")[0] for problem in caught.value.problems}
     assert keys == {"channel.speed", "materials.concrete.sigma"}
-    with pytest.raises(DaskemError, match="only grow"):
+    with pytest.raises(DaskemError, match="already at"):
         daskem.resume(stopped, duration="1 us")
 
 
