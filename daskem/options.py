@@ -37,6 +37,10 @@ class RunOptions:
 
     def __post_init__(self) -> None:
         blocks = self.blocks if isinstance(self.blocks, tuple | list) else [self.blocks]
+        if isinstance(self.blocks, tuple | list) and (len(blocks) != 2 or None in blocks):
+            raise DaskemError(f"blocks = {self.blocks!r}: give one number, or two for x and y.")
+        if self.overwrite not in (True, False):
+            raise DaskemError(f"overwrite = {self.overwrite!r}: give True or False.")
         counts = [("workers", self.workers, MOST_WORKERS), ("threads", self.threads, MOST_WORKERS)]
         counts += [("steps_per_exchange", self.steps_per_exchange, 10**6)]
         counts += [("blocks", count, MOST_BLOCKS) for count in blocks]

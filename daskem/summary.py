@@ -3,6 +3,8 @@
 import numpy as np
 import xarray as xr
 
+from daskem.errors import DaskemError
+
 ARRIVAL_LEVEL = 0.01
 
 
@@ -20,8 +22,10 @@ def summarise(series: xr.DataTree | xr.Dataset) -> xr.Dataset:
     """
     if isinstance(series, xr.DataTree):
         series = (series["probes"] if "probes" in series.children else series).to_dataset()
+    if series.sizes.get("time", 0) < 2:
+        raise DaskemError('There are no waveforms here. Give probes, or a group such as results["voltages"].')
     for field in ("E", "H"):
-        if f"{field}x" in series:
+        if all(field + axis in series for axis in "xyz"):
             squares = series[f"{field}x"] ** 2 + series[f"{field}y"] ** 2 + series[f"{field}z"] ** 2
             series = series.assign({field: (squares**0.5).assign_attrs(series[f"{field}x"].attrs)})
     figures = [
@@ -45,7 +49,7 @@ def summarise(series: xr.DataTree | xr.Dataset) -> xr.Dataset:
     )
     units = [waveform.attrs["units"] for waveform in series.data_vars.values()]
     return summary.assign_coords(field=list(series.data_vars), units=("field", units)).transpose(
-        ..., "probe", "field"
+        ..., "probe", "field", missing_dims="ignore"
     )
 
 
