@@ -7,9 +7,11 @@ from numcodecs import CRC32C
 from zarr.abc.store import ByteRequest
 from zarr.core.buffer import Buffer, BufferPrototype
 
-from daskem.errors import DamagedStoreError
+from daskem.errors import DamagedStoreError, StoreError
 from daskem.storage import Location
 from daskem.storage.zarr_store import ZarrStore
+
+IDENTITY = ".identity"
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,29 @@ class ResultChunks(ZarrStore):
             written[path] = -(-saved_times.get(path.rpartition("/")[0], 0) // length)
         strict = attributes["status"] == "complete" or Written(written)
         super().__init__(location, read_only=True, strict=strict)
+        self.identity = self._identity()
 
     def get_sync(
         self, key: str, *, prototype: BufferPrototype | None = None, byte_range: ByteRequest | None = None
     ) -> Buffer | None:
-        chunk = super().get_sync(key, prototype=prototype, byte_range=byte_range)
+        try:
+            chunk = super().get_sync(key, prototype=prototype, byte_range=byte_range)
+        finally:
+            # Results are lazy, so these would pass off another run's values as their own.
+            if key.rpartition("/c/")[0] in self.checksummed and self._identity() != self.identity:
+                raise StoreError(
+                    f"{self.location} was replaced or removed after these results were opened. "
+                    "Open it again. To keep results past an overwrite, call their load() first."
+                )
         if chunk is not None and byte_range is None and key.rpartition("/c/")[0] in self.checksummed:
             try:
                 CRC32C(location="end").decode(chunk.as_numpy_array())
             except (RuntimeError, ValueError):
                 raise DamagedStoreError(f"{self.location} is damaged: the chunk {key} is corrupt.") from None
         return chunk
+
+    def _identity(self) -> bytes | None:
+        try:
+            return (self.location / IDENTITY).read()
+        except FileNotFoundError:
+            return None

@@ -1,6 +1,7 @@
 """A run's store as a whole: its root attributes, its inputs, and what may be replaced."""
 
 import json
+import secrets
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from typing import Any
@@ -8,7 +9,7 @@ from zipfile import BadZipFile
 
 from daskem.errors import DamagedStoreError, StoreError
 from daskem.mesh.scene import Scene
-from daskem.running.result_chunks import ResultChunks
+from daskem.running.result_chunks import IDENTITY, ResultChunks
 from daskem.running.result_layout import TOP_GROUPS, layout_files
 from daskem.solver.model import Model
 from daskem.storage import Commits, Lease, Location
@@ -95,6 +96,7 @@ class ResultStore:
         # First the root, so that a crash here leaves nothing to take for results or to resume.
         self._root = _empty_root()
         self.update(software="daskem", format=FORMAT, status="failed")
+        (self.location / IDENTITY).write(secrets.token_hex(8).encode())
         for name in {CHECKPOINTS, SCENE, HANDSHAKE, REFERENCE, CASES, *TOP_GROUPS}.intersection(
             self.location.names()
         ):
