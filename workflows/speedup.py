@@ -57,7 +57,7 @@ def measure(cell: float, updates: float, cores: int, most_subdomains: int, store
     rows = []
     for method, options in trials(cores, most_subdomains):
         scenario = paper_grid(cell, PAPER_STEPS if method == "paper" else steps)
-        run = daskem.run(scenario, store, overwrite=True, progress=False, **options).attrs
+        run = daskem.run(scenario, store.url, overwrite=True, progress=False, **options).attrs
         rate = run["cells"] * run["steps"] / run["stepping_seconds"]
         row = {"cells": run["cells"], "method": method, "subdomains": options["blocks"]}
         row |= {key: options[key] for key in ("workers", "threads")}
@@ -90,7 +90,7 @@ def draw(table: pd.DataFrame, cores: int) -> Figure:
         panel.set(title=f"{cells:,} cells", xlabel="Subdomains, or threads")
         panel.set_xticks(sorted(set(rows.subdomains * rows.threads)))
     panels[0].set(ylabel="Speedup over the fastest one-core run", ylim=(0, None))
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 
