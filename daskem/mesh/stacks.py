@@ -1,5 +1,6 @@
 """Stacks: the materials from bottom to top over one point of the map."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -22,21 +23,22 @@ class Stacks(NamedTuple):
     bottom: np.ndarray
     top: np.ndarray
 
-    def means(self, values: np.ndarray, spans: Spans) -> np.ndarray:
-        """Means over (stack, property, span) of `values` over (property, material). Air counts as zero."""
+    @property
+    def materials(self) -> np.ndarray:
+        """Those that occur, in rising order, or else just air."""
+        return np.unique(self.material) if len(self.material) else np.zeros(1, np.intp)
+
+    def shares(self, spans: Spans) -> np.ndarray:
+        """How much of each span each of `materials` fills, over (stack, material, span)."""
         slab, span = expand(*spans.met_by(self.bottom, self.top))
         low, size = spans.low[span], (spans.high - spans.low)[span]
         start, stop = (
             np.rint(np.clip((z[slab] - low) / size, 0, 1) / GRAIN) * GRAIN for z in (self.bottom, self.top)
         )
-        count = len(spans.low)
-        place, material, share = self.stack[slab] * count + span, self.material[slab], stop - start
-        means = np.zeros((self.total, len(values), count))
-        for one in np.unique(self.material):
-            if values[:, one].any():
-                filled = np.bincount(place, share * (material == one), self.total * count)
-                means += filled.reshape(-1, 1, count) * values[:, one, None]
-        return means
+        materials = self.materials
+        shape = self.total, len(materials), len(spans.low)
+        row = self.stack * shape[1] + np.searchsorted(materials, self.material)
+        return np.bincount(row[slab] * shape[2] + span, stop - start, math.prod(shape)).reshape(shape)
 
     def reaching(self, z: float) -> tuple["Stacks", np.ndarray]:
         """The stacks that are not all air above a height, and which those are. The first always stays."""
@@ -50,6 +52,18 @@ class Stacks(NamedTuple):
         material = np.zeros((self.total, len(z)), np.intp)
         material[self.stack[slab], level] = self.material[slab]
         return material
+
+
+def weighed(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Means over (property, ...) of values over (property, material), given shares over (material, ...).
+
+    Materials are added one by one, so that absent ones change no bit.
+    """
+    means = np.multiply.outer(values[:, 0], shares[0])
+    for value, share in zip(values.T[1:], shares[1:], strict=True):
+        for row in np.flatnonzero(value):
+            means[row] += value[row] * share
+    return means
 
 
 def paint(ground: np.ndarray, strata: Strata, stack: np.ndarray, solids: Solids) -> Stacks:

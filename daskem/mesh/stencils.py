@@ -7,6 +7,7 @@ import numpy as np
 from daskem.mesh.averaging import Line
 from daskem.mesh.mixes import Mixes, Window
 from daskem.mesh.ragged import fingerprint
+from daskem.mesh.stacks import weighed
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -46,8 +47,11 @@ class Stencils(NamedTuple):
         rows = np.arange(len(self.i) + 1) * len(terms)
         return _sum(csr_array((weights, quarters, rows), (len(self.i), mix.keys.size)) @ mix.shares, table)
 
-    def along_edge(self, table: np.ndarray, axis: int) -> np.ndarray:
-        """Along the edge, on whichever side of it conducts best: a wall's own face belongs to the wall."""
+    def along_edge(self, table: np.ndarray, lines: np.ndarray, axis: int) -> Line:
+        """Along the edge, on whichever side of it conducts best: a wall's own face belongs to the wall.
+
+        The table holds the shares of materials, and `lines` their `Line` over (property, material).
+        """
         mix = self.mixes[1 + axis]
         wide, long = 1 + (axis != 0), 1 + (axis != 1)
         rows = [
@@ -58,15 +62,16 @@ class Stencils(NamedTuple):
             differ = np.flatnonzero(mix.keys.flat[row] != mix.keys.flat[rows[0]])
             if len(differ):
                 old, new = best[:, differ], _sum(mix.shares[row[differ]], table)
-                best[:, differ] = np.where(Line(*new).elastance < Line(*old).elastance, new, old)
-        return best
+                before, after = (Line(*weighed(lines, shares)).elastance for shares in (old, new))
+                best[:, differ] = np.where(after < before, new, old)
+        return Line(*weighed(lines, best))
 
-    def on_face(self, table: np.ndarray, axis: int) -> np.ndarray:
-        """Over the upright face of Hx or Hy: the larger of the means just before and just after it."""
+    def on_face(self, table: np.ndarray, values: np.ndarray, axis: int) -> np.ndarray:
+        """Over the upright face of Hx or Hy: the larger of the values' means on either side of it."""
         mix = self.mixes[2 - axis]
         i, j = self.i * (2 - axis), self.j * (1 + axis)
         rows = [(i + side * (1 - axis)) * mix.keys.shape[1] + j + side * axis for side in (0, 1)]
-        return np.maximum(*(_sum(mix.shares[row], table) for row in rows))
+        return np.maximum(*(weighed(values, _sum(mix.shares[row], table)) for row in rows))
 
 
 def _half_weights(span: str, before: np.ndarray) -> dict[int, np.ndarray]:

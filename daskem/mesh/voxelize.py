@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from daskem.constants import C0
-from daskem.mesh.averaging import Line, conductors, edge_medium, line_and_volume
+from daskem.mesh.averaging import conductors, edge_medium, line_and_volume
 from daskem.mesh.conformal import REACH, WHOLE, conform
 from daskem.mesh.grid import Grid, Region
 from daskem.mesh.media import Media
@@ -20,7 +20,7 @@ from daskem.mesh.mixes import Sizes, Window, mix_stacks, window
 from daskem.mesh.pieces import Spans
 from daskem.mesh.ragged import changes, distinct, fingerprint
 from daskem.mesh.scene import Scene
-from daskem.mesh.stacks import Stacks
+from daskem.mesh.stacks import Stacks, weighed
 from daskem.mesh.stencils import Stencils, column_keys
 
 SLAB_NODES, FEWEST_LEVELS = 200_000, 24
@@ -112,35 +112,39 @@ def _average(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The values of a `_Slab`, and the means of `conductors` over faces."""
     line, volume = line_and_volume(scene.materials, grid.dt)
-    lines = np.array(line)
-    cells, duals = (Spans(spans.low[levels], spans.high[levels]) for spans in (z.cells(), z.duals))
+    present = stacks.materials
+    lines, volume = np.array(line)[:, present], volume[:, present]
+    cells, duals = (
+        stacks.shares(Spans(spans.low[levels], spans.high[levels])) for spans in (z.cells(), z.duals)
+    )
     below, above = (stacks.material_at(z.sides.low[2 * levels + side]) for side in (0, 1))
     on_node = np.where(line.elastance[below] < line.elastance[above], below, above)
-    level_edge = np.ascontiguousarray(lines[:, on_node].swapaxes(0, 1)), stacks.means(volume, duals)
-    upright_edge = stacks.means(lines, cells), stacks.means(volume, cells)
+    nodes = (on_node[:, None] == present[:, None]).astype(float)
 
     values = np.empty((len(stencils.i), len(volume), 3, len(levels)))
-    for axis, (along, around) in enumerate([level_edge, level_edge, upright_edge]):
-        area = stencils.over_area(around, *("cell" if n == axis else "dual" for n in range(2)))
-        values[:, :-1, axis] = edge_medium(Line(*stencils.along_edge(along, axis)), area).swapaxes(0, 1)
-    mu_r = scene.materials.mu_r[None]
-    values[:, -1] = _permeability(stencils, stacks, mu_r, cells, duals) if (mu_r != 1).any() else 1
+    for axis, (along, around) in enumerate([(nodes, duals), (nodes, duals), (cells, cells)]):
+        area = weighed(
+            volume, stencils.over_area(around, *("cell" if n == axis else "dual" for n in range(2)))
+        )
+        values[:, :-1, axis] = edge_medium(stencils.along_edge(along, lines, axis), area).swapaxes(0, 1)
+    mu_r = scene.materials.mu_r
+    values[:, -1] = _permeability(stencils, mu_r[None, present], cells, duals) if (mu_r != 1).any() else 1
 
-    shut = conductors(scene.materials, grid.dt)
-    upright, level = stacks.means(shut, cells), np.ascontiguousarray(shut[:, on_node].swapaxes(0, 1))
+    shut = conductors(scene.materials, grid.dt)[:, present]
     faces = [
-        stencils.on_face(upright, 0),
-        stencils.on_face(upright, 1),
-        stencils.over_area(level, "cell", "cell"),
+        stencils.on_face(cells, shut, 0),
+        stencils.on_face(cells, shut, 1),
+        weighed(shut, stencils.over_area(nodes, "cell", "cell")),
     ]
     return values, np.stack(faces, axis=2).swapaxes(0, 1)
 
 
-def _permeability(
-    stencils: Stencils, stacks: Stacks, mu_r: np.ndarray, cells: Spans, duals: Spans
-) -> np.ndarray:
+def _permeability(stencils: Stencils, mu_r: np.ndarray, cells: np.ndarray, duals: np.ndarray) -> np.ndarray:
     """Over (column, axis, level): side by side across each H component, and in series along it."""
-    excess = stacks.means(mu_r - 1, cells)
+    excess, reluctance = (
+        weighed(values, shares.swapaxes(0, 1)).swapaxes(0, 1)
+        for values, shares in [(mu_r - 1, cells), (1 / mu_r - 1, duals)]
+    )
 
     def in_series(before: np.ndarray, first: tuple[str, str], second: tuple[str, str]) -> np.ndarray:
         one, other = (1 / (1 + stencils.over_area(excess, *half)[0]) for half in (first, second))
@@ -148,7 +152,7 @@ def _permeability(
 
     mu_x = in_series(stencils.x.before[stencils.i], ("before", "cell"), ("after", "cell"))
     mu_y = in_series(stencils.y.before[stencils.j], ("cell", "before"), ("cell", "after"))
-    mu_z = 1 + stencils.over_area(1 / (1 + stacks.means(1 / mu_r - 1, duals)) - 1, "cell", "cell")[0]
+    mu_z = 1 + stencils.over_area(1 / (1 + reluctance) - 1, "cell", "cell")[0]
     return np.stack([mu_x, mu_y, mu_z], axis=1)
 
 
