@@ -1,6 +1,6 @@
 """The Yee grid. Index (i, j, k) of a component lies on node (i, j, k), moved half a cell where `is_half`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -61,8 +61,8 @@ class Axis:
     """Node positions in metres, layers included. A layer's cells all have the size of the cell beside it."""
 
     nodes: np.ndarray
-    low: Layer = Layer()
-    high: Layer = Layer()
+    low: Layer = field(default_factory=Layer)
+    high: Layer = field(default_factory=Layer)
 
     @property
     def cells(self) -> int:

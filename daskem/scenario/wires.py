@@ -163,7 +163,7 @@ class Cage(_Wires):
     def check_shape(self, scenario: "Scenario") -> Problems:
         if [self.building is not None] * 2 != [self.footprint is None, self.height is None]:
             yield "", "it needs either building, or both footprint and height. Give just those."
-        elif self.footprint:
+        elif self.footprint and self.height:
             yield from stray_points(scenario, "footprint", tuple((*xy, self.height) for xy in self.footprint))
 
 
