@@ -19,7 +19,6 @@ class Timing(NamedTuple):
     steps: int
     stepping_seconds: float
     first_step_seconds: float
-    total_seconds: float
     peak_bytes: int
     """Of the largest process."""
 
@@ -45,10 +44,9 @@ def timed_run(keys: dict, *options: str, environment: dict[str, str] | None = No
             if "step 0 of" in line.lower():
                 first_step = time.perf_counter() - began
         _, status, usage = os.wait4(process.pid, 0)
-        total = time.perf_counter() - began
         if status:
             raise RuntimeError("".join(lines))
         found = json.loads((store / "zarr.json").read_text())["attributes"]
     return Timing(
-        found["cells"], found["steps"], found["stepping_seconds"], first_step, total, 1024 * usage.ru_maxrss
+        found["cells"], found["steps"], found["stepping_seconds"], first_step, 1024 * usage.ru_maxrss
     )

@@ -34,7 +34,7 @@ def export_results(
     """Write what `open_results` gave to a path or URL, in the format that its suffix names.
 
     - ``.nc``, ``.h5``, ``.hdf5``: the whole run, as NetCDF-4, which is HDF5.
-    - ``.parquet``: the `table` ("probes", "voltages", ...), with a row for each time and probe.
+    - ``.parquet``: the `table` ("probes", "voltages", ...), with a row for each time, probe and case.
     - ``.csv``: the `table`, with a row for each time and a column for each field of each probe.
 
     A file already there is replaced, but only once the new one is whole.
@@ -101,12 +101,13 @@ def _waveforms(results: xr.DataTree, table: str) -> xr.Dataset:
     if table not in tables:
         remedy = f"Choose from: {', '.join(tables)}." if tables else "Export it to a .nc file instead."
         raise DaskemError(f'This run has no "{table}" to make a table of. {remedy}')
-    return results.children[table].to_dataset().transpose("time", "probe")
+    return results.children[table].to_dataset().transpose("time", ..., "probe")
 
 
 def _spans(waveforms: xr.Dataset) -> Iterator[xr.Dataset]:
     """The waveforms, loaded a stretch of time at a time. There is always at least one."""
-    rows = max(1, SLAB_VALUES // (waveforms.sizes["probe"] * len(waveforms.variables)))
+    per_time = math.prod(size for axis, size in waveforms.sizes.items() if axis != "time")
+    rows = max(1, SLAB_VALUES // (per_time * len(waveforms.variables)))
     for start in range(0, waveforms.sizes["time"] or 1, rows):
         yield waveforms.isel(time=slice(start, start + rows)).compute()
 
@@ -116,7 +117,7 @@ def _write_parquet(waveforms: xr.Dataset, path: Path) -> None:
     schema = pa.schema(_parquet_field(waveforms[name]) for name in names)
     with pyarrow.parquet.ParquetWriter(path, schema) as writer:
         for span in _spans(waveforms):
-            sizes = {axis: span.sizes[axis] for axis in ("time", "probe")}
+            sizes = dict(next(iter(span.data_vars.values())).sizes)
             columns = [span[name].variable.set_dims(sizes).to_numpy().ravel() for name in names]
             columns = [column.astype(object) if column.dtype.kind == "T" else column for column in columns]
             writer.write_table(pa.table(columns, schema=schema))
@@ -128,6 +129,8 @@ def _parquet_field(column: xr.DataArray) -> pa.Field:
 
 
 def _write_csv(waveforms: xr.Dataset, path: Path) -> None:
+    if len(waveforms.sizes) > 2:
+        raise DaskemError("A sweep has too many dimensions for CSV. Export it to .parquet or .nc.")
     # A heading starts with its field, so that no spreadsheet takes a probe's name for a formula or a date.
     headings = ["time (s)"] + [
         f"{field} {probe} ({waveforms[field].attrs['units']})"

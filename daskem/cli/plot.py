@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import daskem
-from daskem.cli.common import StorageOption, storage_options
+from daskem.cli.common import StorageOption, scenario_in, storage_options
 from daskem.errors import DaskemError
 
 if TYPE_CHECKING:
@@ -62,17 +62,21 @@ def command(
     given |= {"x": x, "y": y, "z": z, "scale": scale, "limit": limit}
     given = {option: value for option, value in given.items() if value is not None}
     location = Location(source, storage_options(storage_option))
-    is_scenario = location.name.lower().endswith(".toml")
-    subject = daskem.Scenario.from_toml(source) if is_scenario else _case(daskem.open_results(location), case)
     stem = re.sub(r"\.(toml|zarr)$", "", location.name, flags=re.IGNORECASE)
 
     def target(default: str) -> Location:
         place = Location(output or default)
         return place if place.is_local else Location(place, location.options)
 
-    if kind or isinstance(subject, daskem.Scenario):
-        chosen = str(kind or "scene")
-        _write(subject, chosen, given, target(f"{stem}_{chosen}{_KINDS[chosen][1]}"))
+    chosen = str(kind or "scene")
+    one_file = target(f"{stem}_{chosen}{_KINDS[chosen][1]}")
+    if location.name.lower().endswith(".toml"):
+        with scenario_in(source) as scenario:
+            _write(scenario, chosen, given, one_file)
+        return
+    subject = _case(daskem.open_results(location), case)
+    if kind:
+        _write(subject, chosen, given, one_file)
     elif given:
         raise DaskemError(f"--{next(iter(given))} needs a kind of picture, as in: daskem plot STORE field")
     else:

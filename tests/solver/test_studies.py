@@ -1,6 +1,7 @@
 """Shielding, sweeps and summaries."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 
@@ -36,6 +37,11 @@ def test_a_sweep_labels_each_case(run, client, tmp_path):
         found = xr.open_zarr(tmp_path / "sweep.zarr", group=group)
         case = found.sel({"channel.at": "[-20, 35.5]", "channel.current.amplitude": 5e3}, drop=True)
         xr.testing.assert_identical(case, single[group].to_dataset())
+    daskem.export_results(swept, tmp_path / "sweep.parquet")
+    rows = pd.read_parquet(tmp_path / "sweep.parquet").set_index([*vary, "probe"]).sort_index()
+    np.testing.assert_array_equal(rows.Ez["[-20, 35.5]", 5e3, "street"], single["probes"].Ez[:, 0])
+    with pytest.raises(DaskemError, match="parquet"):
+        daskem.export_results(swept, tmp_path / "sweep.csv")
     peaks = daskem.summarise(swept).peak.sel(field="Ez", probe="street")
     np.testing.assert_allclose(peaks[:, 1] / peaks[:, 0], 4, rtol=1e-5)
     with pytest.raises(StoreError, match="already holds"):
