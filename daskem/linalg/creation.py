@@ -37,6 +37,8 @@ def _as_handle(data: Any) -> Any:
             data = whole.reshape(len(data), -1)
     if _is(data, "dask.array", "Array") and data.ndim in (1, 2):
         numeric(data.dtype)
+        if np.ma.isMaskedArray(data._meta):
+            raise TypeError("A Matrix has no mask. Use dask.array.ma.filled(array, np.nan).")
         return Matrix(from_dask(data if data.ndim == 2 else data[:, None]), data.ndim)
     if hasattr(data, "__dask_graph__"):
         raise ValueError("Only a Dask array of one or two dimensions converts to a Matrix. Reshape it first.")

@@ -77,12 +77,15 @@ def _round(a: Any, decimals: int = 0, out: Any = None) -> Any:
 def _nan_to_num(
     x: Matrix, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
-    return store_in(
-        None if copy else x, apply(partial(np.nan_to_num, nan=nan, posinf=posinf, neginf=neginf), x)
-    )
+    return store_in(None if copy else x, apply(np.nan_to_num, x, True, nan, posinf, neginf))
 
 
-for _function in (np.angle, np.isclose, np.isreal, np.iscomplex, np.isposinf, np.isneginf, np.sinc):
+@implements(np.isclose)
+def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Matrix:
+    return apply(np.isclose, a, b, rtol, atol, equal_nan)
+
+
+for _function in (np.angle, np.isreal, np.iscomplex, np.isposinf, np.isneginf, np.sinc):
     implements(_function)(lambda *args, _f=_function, **options: apply(partial(_f, **options), *args))
 
 
@@ -110,7 +113,7 @@ def _component(val: Matrix, name: str) -> Matrix:
         return mapped(partial(_with_part, name=name), old, new, cuts=old.cuts)
 
     writable = val.dtype.kind == "c" or name == "real"
-    return val.viewed(partial(mapped, getattr(np, name)), write if writable else None, val.ndim)
+    return val.viewed(partial(mapped, getattr(np, name)), write if writable else None, val.strides)
 
 
 implements(np.real)(partial(_component, name="real"))

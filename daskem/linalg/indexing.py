@@ -36,6 +36,11 @@ class Index:
     def is_view(self) -> bool:
         return isinstance(self.rows, range) and isinstance(self.cols, range)
 
+    def strides(self, base: tuple[int, ...]) -> list[int]:
+        """Those of a view, given its base's."""
+        spans: Any = self.rows, self.cols
+        return [0 if axis is None else base[axis] * spans[axis].step for axis in self.axes]
+
     @property
     def _flipped(self) -> bool:
         """Whether the result's first axis runs along the columns, or its second along the rows."""

@@ -1,9 +1,11 @@
 """The user's handle: a mutable cell over an immutable value, speaking NumPy's protocols."""
 
+import dis
 import sys
 import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
+from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
@@ -49,6 +51,7 @@ class _View:
     base: "Matrix"
     read: Callable[[Value], Value]
     write: Write | None
+    strides: tuple[int, ...]
     latest: tuple[weakref.ref[Value], weakref.ref[Value]] | None = None
 
     def value(self) -> Value:
@@ -59,6 +62,11 @@ class _View:
         value = self.read(source)
         self.latest = weakref.ref(source), weakref.ref(value)
         return value
+
+
+def _is_in_a_call(frame: FrameType) -> bool:
+    """Whether the nearest Python code is waiting for a compiled function, and is not itself assigning."""
+    return "CALL" in dis.opname[frame.f_code.co_code[frame.f_lasti]]
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -102,8 +110,15 @@ class Matrix(NDArrayOperatorsMixin):
         else:
             old.base.assign(old.write(old.base.value, value))
 
-    def viewed(self, read: Callable[[Value], Value], write: Write | None, ndim: int) -> "Matrix":
-        return Matrix(_View(self, read, write), ndim)
+    def viewed(self, read: Callable[[Value], Value], write: Write | None, strides: Sequence[int]) -> "Matrix":
+        return Matrix(_View(self, read, write, tuple(strides)), len(strides))
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """What NumPy's would be if the data were in one row-major array. They decide if a reshape copies."""
+        if isinstance(self._contents, _View):
+            return self._contents.strides
+        return (self.value.shape[1] * self.itemsize, self.itemsize)[: self.ndim]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -224,11 +239,17 @@ class Matrix(NDArrayOperatorsMixin):
         if not index.axes:
             return running.fetch(index.read(self.value))[0, 0]
         if index.is_view:
-            return self.viewed(index.read, index.write, len(index.axes))
+            return self.viewed(index.read, index.write, index.strides(self.strides))
         return Matrix(index.read(self.value), len(index.axes))
+
+    def _is_base_of(self, other: Any) -> bool:
+        return isinstance(other, Matrix) and getattr(other._contents, "base", None) is self
 
     def __setitem__(self, key: Any, new: Any) -> None:
         index = self._parse(key)
+        if isinstance(key, int) and self._is_base_of(new) and _is_in_a_call(sys._getframe(1)):
+            # NumPy's shuffle swaps the rows of what is no ndarray as views, which overwrites half of them.
+            raise TypeError("A Matrix cannot be shuffled in place. Use X[:] = X[rng.permutation(len(X))].")
         value, ndim = operand(new if isinstance(new, Matrix) else np.asarray(new, self.dtype))
         if ndim == 2 > len(index.axes) and value.shape[0] != 1:
             raise ValueError(f"could not broadcast input array from shape {value.shape} into one dimension")

@@ -10,12 +10,15 @@ from numpy.linalg import LinAlgError
 
 from daskem.linalg.engine.layout import is_tall
 from daskem.linalg.engine.value import Value, identity
-from daskem.linalg.matrix import Matrix, deliver, implements, operand, store_in
+from daskem.linalg.matrix import Matrix, deliver, implements, operand, store_in, unsupported
 from daskem.linalg.tiled.multiply import multiply
 
 
 @implements(np.matmul, np.linalg.matmul)
 def _matmul(x1: Any, x2: Any, /, out: Any = None, *, axes: Any = None) -> Any:
+    # NumPy's own `array @= handle` names the usual axes.
+    if axes not in (None, [(-2, -1)] * 3, [(-1,), (-2, -1), (-1,)]):
+        unsupported("numpy.matmul along other axes")
     shapes: Any = np.shape(x1), np.shape(x2)
     if not all(shapes) or shapes[0][-1] != shapes[1][0]:
         raise ValueError(

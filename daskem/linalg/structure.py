@@ -48,7 +48,7 @@ def _copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -
 
 
 def _turned(a: Matrix, turn: bool) -> Matrix:
-    return a.viewed(lambda value: value.T, lambda _, new: new.T, 2) if turn else a[...]
+    return a.viewed(lambda value: value.T, lambda _, new: new.T, a.strides[::-1]) if turn else a[...]
 
 
 @implements(np.transpose)
@@ -67,9 +67,17 @@ def _matrix_transpose(x: Matrix, /) -> Matrix:
     return x.T
 
 
+def _flat_stride(a: Matrix) -> int | None:
+    """The distance from each element to the next in row-major order, if it is always the same."""
+    long = [(length, stride) for length, stride in zip(a.shape, a.strides, strict=True) if length > 1]
+    if len(long) == 2 and long[0][1] != long[1][0] * long[1][1]:
+        return None
+    return long[-1][1] if long else a.itemsize
+
+
 @implements(np.reshape)
 def _reshape(a: Matrix, /, shape: Any, order: str = "C") -> Any:
-    """A view. It can be written through where at most one axis is longer than 1, and otherwise raises."""
+    """A copy where NumPy's is. A view can be written through if it keeps its width or is a single line."""
     new = stand_in(a).reshape(shape).shape
     if len(new) > 2 or order not in "CF":
         unsupported(f"Reshaping to {new} in order {order!r}")
@@ -78,17 +86,22 @@ def _reshape(a: Matrix, /, shape: Any, order: str = "C") -> Any:
     if order == "F":
         return _reshape(a.T, new[::-1]).T
     old, wanted = a.value.shape, (new[0], new[1] if len(new) == 2 else 1)
+    if new == a.shape:
+        return a[...]
+    if (stride := _flat_stride(a)) is None:
+        return Matrix(values.reshaped(a.value, wanted), len(new))
     write = (
         (lambda _, value: values.reshaped(value, old))
         if old == wanted or 1 in set(old) & set(wanted)
         else None
     )
-    return a.viewed(partial(values.reshaped, shape=wanted), write, len(new))
+    return a.viewed(partial(values.reshaped, shape=wanted), write, (wanted[1] * stride, stride)[: len(new)])
 
 
 @implements(np.ravel)
 def _ravel(a: Matrix, order: str = "C") -> Any:
-    return _reshape(a, -1, order)
+    flat = _reshape(a, -1, order)
+    return flat if _flat_stride(flat) == a.itemsize else flat.copy()
 
 
 def _reshaped_as(function: Callable[..., Any], a: Matrix, *args: Any, **kwargs: Any) -> Any:
@@ -171,7 +184,8 @@ def _nonzero(a: Matrix) -> tuple[Matrix, ...]:
 @implements(np.diagonal)
 def diagonal(a: Matrix, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Matrix:
     np.diagonal(stand_in(a), offset, axis1, axis2)
-    return a.viewed(partial(values.diagonal, offset=offset if axis1 % 2 == 0 else -offset), None, 1)
+    read = partial(values.diagonal, offset=offset if axis1 % 2 == 0 else -offset)
+    return a.viewed(read, None, [sum(a.strides)])
 
 
 @implements(np.linalg.diagonal)

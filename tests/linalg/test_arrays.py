@@ -1,5 +1,6 @@
 """Elementwise work, reductions, structure and creation give NumPy's shapes, types and values."""
 
+import dask.array as da
 import numpy as np
 import pytest
 import scipy.linalg
@@ -66,6 +67,8 @@ EXPRESSIONS = """
     a.mean(1, where=a < 1); np.std(a, 0, where=(v < 0)[:, None], correction=1); np.triu(a, -3); np.tril(a, 20)
     np.linalg.multi_dot([a, a.T, v]); np.linalg.matrix_power(a[:5], 5)
     np.linalg.matrix_power(a[:5], 0); v @ a; v @ v
+    np.nan_to_num(np.log(a), nan=a.mean(0)); np.isclose(a, 0, atol=np.arange(5) / 3)
+    np.ones(5).__imatmul__(a[:5]); np.ones((2, 5)).__imatmul__(a[:5])
 """
 
 
@@ -185,6 +188,8 @@ def test_layouts_follow_the_shape_unless_overridden():
         (TypeError, "la.asarray(np.ma.array([1, 2], mask=[0, 1]))"),
         (TypeError, "np.add(a, 1j, out=a)"),
         (TypeError, "np.sort(a)"),
+        (TypeError, "np.matmul(a, a.T, axes=[(1, 0)] * 3)"),
+        (TypeError, "la.asarray(da.ma.masked_less(da.arange(3.0), 1))"),
         (TypeError, "scipy.linalg.det(la.ones((999, 999)))"),
         (TypeError, "np.c_[la.ones((10**6, 2)), np.ones(10**6)]"),
         (TypeError, "np.linalg.eig(a.T[:, :3])"),
@@ -199,7 +204,7 @@ def test_layouts_follow_the_shape_unless_overridden():
 )
 def test_mistakes_raise_on_their_own_line(error, line):
     with pytest.raises(error):
-        eval(line, {"np": np, "la": la, "scipy": scipy, "a": la.ones((4, 3))})
+        eval(line, {"np": np, "la": la, "da": da, "scipy": scipy, "a": la.ones((4, 3))})
 
 
 def test_summaries_compute_nothing():
