@@ -38,7 +38,8 @@ def summarise(series: xr.DataTree | xr.Dataset) -> xr.Dataset:
         )
         for waveform in series.data_vars.values()
     ]
-    names = {"peak": {}} | {name: {"units": "s"} for name in ("peak_time", "rise_time", "arrival_time")}
+    times = {name: {"units": "s"} for name in ("peak_time", "rise_time", "arrival_time")}
+    names: dict[str, dict[str, str]] = {"peak": {}, **times}
     summary = xr.Dataset(
         {
             name: xr.concat(found, "field", coords="minimal", compat="override")
