@@ -70,7 +70,8 @@ def _clip(
 
 @implements(np.round, np.around)
 def _round(a: Any, decimals: int = 0, out: Any = None) -> Any:
-    return store_in(out, apply(np.round, a, decimals))
+    # Through `partial` it gets no output buffer, which NumPy refuses when it rounds integers to tens.
+    return store_in(out, apply(partial(np.round) if decimals < 0 else np.round, a, decimals))
 
 
 @implements(np.nan_to_num)

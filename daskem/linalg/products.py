@@ -37,7 +37,10 @@ def _matmul(x1: Any, x2: Any, /, out: Any = None, *, axes: Any = None) -> Any:
 
 @implements(np.dot)
 def _dot(a: Any, b: Any, out: Any = None) -> Any:
-    return _matmul(a, b, out) if np.ndim(a) and np.ndim(b) else np.multiply(a, b, out=out)
+    if np.ndim(a) and np.ndim(b):
+        return _matmul(a, b, out)
+    # Unlike a ufunc, `dot` lets a Python number widen the type.
+    return np.multiply(*(x if np.ndim(x) else np.asarray(x) for x in (a, b)), out=out)
 
 
 @implements(np.inner)

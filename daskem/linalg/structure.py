@@ -171,6 +171,8 @@ def _take(a: Any, indices: Any, axis: int | None = None) -> Any:
     if not isinstance(a, Matrix):
         unsupported("numpy.take from a NumPy array")
     a = a.ravel() if axis is None else a
+    if np.ndim(indices):  # Booleans count as 0 and 1 here, and are no mask.
+        indices = np.asarray(indices).astype(np.intp, casting="same_kind") if len(indices) else []
     return a[(slice(None),) * normalize_axis_index(axis or 0, a.ndim) + (indices,)].copy()
 
 

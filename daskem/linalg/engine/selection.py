@@ -150,7 +150,7 @@ def put(value: Value, rows: Selector, cols: range, new: Value) -> Value:
         new = mapped(np.asarray, new, cuts=(down, across))
     rows, new = _increasing(rows, new)
     columns, flipped = _increasing(cols, new.T)
-    if shape == value.shape:
+    if (len(rows), len(columns)) == value.shape:  # counted after repeats have gone
         return flipped.T if flipped.T.cuts == value.cuts else mapped(np.asarray, flipped.T, cuts=value.cuts)
     return Value(ops.Patch(rows, columns), [value, flipped.T], value.dtype, value.cuts)
 
