@@ -19,6 +19,8 @@ STEPS_TO_RELAX = 100
 """A material counts as a conductor as far as its charge relaxes within this many steps."""
 GOOD, METAL = 2, 1e5
 """Values of sigma dt / eps0 from which a conductor keeps out the mesh's fastest fields, and all of them."""
+GOOD_SOIL = 0.2
+"""`GOOD` for terrain, whose thin cells shorten the step. E along the ground needs its surface in place."""
 NO_GAP = 1e-5
 """A gap shorter than this part of an edge is none."""
 
@@ -65,9 +67,11 @@ def line_and_volume(materials: Materials, dt: float) -> tuple[Line, np.ndarray]:
     return line, np.array([line.excess, line.insulating_excess, sigma, *materials.delta_eps.T])
 
 
-def conductors(materials: Materials, dt: float) -> np.ndarray:
-    """Over (2, material): 1 for a good conductor, and 1 for a metal."""
-    return (materials.sigma * dt / EPS0 > np.array([[GOOD], [METAL]])).astype(float)
+def conductors(materials: Materials, dt: float, terrain: np.ndarray) -> np.ndarray:
+    """Over (2, material): 1 for a good conductor, and 1 for a metal. `terrain` lists the soils of hills."""
+    least = np.array([[GOOD], [METAL]]).repeat(len(materials.sigma), axis=1)
+    least[0, terrain] = GOOD_SOIL
+    return (materials.sigma * dt / EPS0 > least).astype(float)
 
 
 def edge_medium(line: Line, volume: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from daskem.constants import C0, EPS0
 from daskem.errors import ScenarioError
 from daskem.mesh.grid import Axis, Grid, Layer
 from daskem.mesh.scene import Scene, has_distant_strike
+from daskem.mesh.skin import terrain_skin
 from daskem.mesh.wires.layout import Segments, lay_out
 from daskem.mesh.wires.pinning import pinned, step_share, wanted_nodes
 from daskem.scenario import Domain, Scenario
@@ -45,8 +46,11 @@ def build_grid(scenario: Scenario, scene: Scene) -> Grid:
     strands, _ = lay_out(scenario, scene)
     segments = Segments.of([strand.points for strand in strands])
     on_wires = [wanted_nodes(segments, axis) for axis in range(3)]
+    fine = [_refined(domain, axis) for axis in range(3)]
+    if (skin := terrain_skin(scenario, scene.relief)) and skin.is_refined:
+        fine[2].append(Fine(0, scene.relief, skin.cell))
     x, y, air = (
-        pinned(graded_nodes(low, high, domain.cell[axis], _refined(domain, axis)), on_wires[axis])
+        pinned(graded_nodes(low, high, domain.cell[axis], fine[axis]), on_wires[axis])
         for axis, (low, high) in enumerate([(-width / 2, width / 2), (-length / 2, length / 2), (0, top)])
     )
     across = np.diff(x).min() ** -2 + np.diff(y).min() ** -2

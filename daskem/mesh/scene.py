@@ -19,14 +19,10 @@ from daskem.maps.projection import Site
 from daskem.maps.terrain import Surface, read_terrain
 from daskem.mesh.debye import Materials, material_table
 from daskem.mesh.grid import Grid
+from daskem.mesh.skin import terrain_skin
 from daskem.mesh.solids import Solids, centres, shifts_to_nodes
 from daskem.scenario import Box, Footprint, FootprintFile, Scenario
 from daskem.scenario.messages import place, suggest
-
-COARSE_SOIL = (
-    "soil above z = 0 has the air's cells, so E along its surface is rough. "
-    "Where that matters, add a domain.refine range in z round the ground's height."
-)
 
 
 class Strata(NamedTuple):
@@ -220,8 +216,8 @@ class _Builder:
             with self.reading("ground.terrain.file", terrain.file) as where:
                 surface, notes = read_terrain(terrain, self.site, self.scenario.domain.smallest_cell)
                 self.note(where, *notes)
-                if surface.heights.any() and not self.scenario.has_perfect_ground:
-                    self.note(where, COARSE_SOIL)
+                if skin := terrain_skin(self.scenario, float(surface.heights.max())):
+                    self.note(where, skin.note)
                 return surface
         return Surface(np.zeros((2, 2)), self.site.half_size)
 

@@ -130,7 +130,8 @@ def _average(
     mu_r = scene.materials.mu_r
     values[:, -1] = _permeability(stencils, mu_r[None, present], cells, duals) if (mu_r != 1).any() else 1
 
-    shut = conductors(scene.materials, grid.dt)[:, present]
+    terrain = scene.strata.material if scene.relief else scene.strata.material[:0]
+    shut = conductors(scene.materials, grid.dt, terrain)[:, present]
     faces = [
         stencils.on_face(cells, shut, 0),
         stencils.on_face(cells, shut, 1),

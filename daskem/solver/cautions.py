@@ -139,22 +139,17 @@ def _small_buildings(model: Model) -> Iterator[str]:
 
 
 def _skin_depths(model: Model) -> Iterator[str]:
-    """At the front's frequency, for materials that lie in the air's cells: flat soil has thinner ones."""
+    """At the front's frequency. The ground has thinner cells, or else a note in the scene's report."""
     channel, scene = model.scenario.channel, model.scene
     if not channel or not 0 < (front := channel.current.shape.front_time) < math.inf:
         return
     frequency, cell = 1 / (4 * front), max(model.scenario.domain.cell)
-    places = {
-        "the buildings": scene.buildings.material,
-        "the terrain": scene.strata.material[: int(scene.relief > 0)],
-    }
-    for place, used in places.items():
-        depths = [_skin_depth(model, material, frequency) for material in np.unique(used)]
-        if (depth := min(depths, default=math.inf)) < cell:
-            yield (
-                f"domain.cell: the skin depth in {place} is {depth:.2g} m at the front's "
-                f"{show(frequency, 'Hz', 2)}, under a cell ({cell:g} m), so fields inside are not resolved."
-            )
+    depths = [_skin_depth(model, material, frequency) for material in np.unique(scene.buildings.material)]
+    if (depth := min(depths, default=math.inf)) < cell:
+        yield (
+            f"domain.cell: the skin depth in the buildings is {depth:.2g} m at the front's "
+            f"{show(frequency, 'Hz', 2)}, under a cell ({cell:g} m), so fields inside are not resolved."
+        )
 
 
 def _skin_depth(model: Model, material: int, frequency: float) -> float:

@@ -124,24 +124,32 @@ def test_a_plateau_between_nodes_is_flat_ground(tmp_path, level):
     assert (errors(fields(whole), exact_fields(legs(whole), points, times_of(whole))) < 0.02).all()
 
 
-def test_a_lossy_plateau_needs_thin_cells_only_for_the_field_along_it(tmp_path):
-    points, size = [(80, 0, 0), (80, 0, 10)], {"size": [400, 400, 150]}
-    high = {"material": "soil", "terrain": plateau(tmp_path, 17.5)}
-    cases = {
-        "flat": strike(points, size, ground={"material": "soil"}, duration=4e-6),
-        "plateau": strike(points, size, ground=high, duration=4e-6),
-        "refined": strike(
-            points, size | {"refine": [{"z": [5, 20], "cell": 2.5}]}, ground=high, duration=4e-6
-        ),
-    }
-    exact = sommerfeld(legs(cases["flat"]), points, times_of(cases["flat"]), Soil(0.01))
-    for name, whole in cases.items():
-        found = fields(whole)
+@pytest.mark.parametrize(("sigma", "levels"), [(0.001, [13, 14.6]), (0.01, [11.2, 11.85])])
+def test_a_lossy_plateau_matches_the_sommerfeld_integral(tmp_path, sigma, levels):
+    """A knoll in a second corner keeps the plateau off the nodes."""
+
+    def on(ground):
+        soil = {"soil": {"eps_r": 10, "sigma": sigma}}
+        return strike(points, {"size": [400, 300, 100]}, materials=soil, ground=ground, duration=3e-6)
+
+    def land(level):
+        def height(x, y):
+            return level * (np.hypot(x - 180, y - 130) > 12.0) + (20 - level) * (
+                np.hypot(x - 180, y + 130) < 12
+            )
+
+        return terrain(tmp_path / "dem.tif", height, half=250)
+
+    points = [(80, 0, 0), (80, 0, 10)]
+    flat = on({"material": "soil"})
+    exact = sommerfeld(legs(flat), points, times_of(flat), Soil(sigma))
+    # The second level is under a tenth of a cell below a node, where Er misses the 5% that it has elsewhere.
+    for level, limit in zip(levels, (0.05, 0.1), strict=True):
+        found = fields(on({"material": "soil", "terrain": land(float(level))}))
         radial = np.abs(found[0] - exact.Ex).max(axis=0) / np.abs(exact.Ex).max(axis=0)
-        print(name, *(f"{error:.1%}" for error in (*errors(found, exact), *radial)))
+        print(sigma, level, *(f"{error:.1%}" for error in (*errors(found, exact), *radial)))
         assert (errors(found, exact) < 0.01).all()
-        assert name == "plateau" or (radial < 0.05).all()
-    assert "add a domain.refine" in build_model(cases["plateau"]).scene.report.notes[-1]
+        assert (radial < limit).all()
 
 
 @pytest.mark.parametrize("model", ["alipio_visacro", "longmire_smith"])

@@ -179,3 +179,22 @@ def test_the_step_is_stable_for_the_assembled_system(ground):
         buildings=[box((3, 1), (22, 31), 17, angle=20), box((-20, 20), (9, 9), 33, "pec")],
     )
     assert 0.7 < highest_mode(grid, dense(scene, grid)) * grid.dt / 2 <= 0.9901
+
+
+@pytest.mark.parametrize(
+    ("material", "refine", "thickest", "note"),
+    [
+        ("soil", [], 2.1, "the mesh is refined by { z = [0, 20], cell = 2.1 }"),
+        ("soil", [{"z": [0, 20], "cell": 10}], 10, "add a domain.refine of { z = [0, 20], cell = 2.1 }"),
+        ("soil", [{"z": [0, 20], "cell": 2}], 2, "the lowest ground"),
+        ("sea", [], 10, "add a domain.refine of { z = [0, 20], cell = 0.11 }"),
+        ("pec", [], 10, "the lowest ground"),
+    ],
+)
+def test_lossy_terrain_gets_thin_cells_where_they_are_cheap(tmp_path, material, refine, thickest, note):
+    ground = {"material": material, "terrain": terrain(tmp_path / "dem.tif", lambda x, y: 20.0 * (x > 0))}
+    scene, grid = mesh({"size": [100, 100, 100], "refine": refine}, ground=ground)
+    assert (
+        0.9 * thickest < grid.z.sizes[(grid.z.centres > 0) & (grid.z.centres < 20)].max() < 1.001 * thickest
+    )
+    assert note in scene.report.notes[-1]

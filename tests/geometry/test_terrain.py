@@ -120,7 +120,7 @@ def test_a_file_that_is_no_geotiff(tmp_path):
 
 def test_the_voxels_follow_the_surface(tmp_path):
     ground = {"material": "rock", "terrain": terrain(tmp_path / "dem.tif", slope)}
-    scene, grid = mesh({"size": [400, 400, 60]}, ground=ground, materials=rock(5e-4))
+    scene, grid = mesh({"size": [400, 400, 60]}, ground=ground, materials=rock(5e-5))
     x, y = np.meshgrid(grid.x.nodes.clip(-200, 200), grid.y.nodes.clip(-200, 200), indexing="ij")
     assert surface_in(scene, grid) == pytest.approx(scene.ground_height(x, y), abs=0.1)
     assert grid.z.nodes[grid.z.inner.stop] == 120
@@ -129,7 +129,7 @@ def test_the_voxels_follow_the_surface(tmp_path):
 def test_buildings_stand_on_a_slope_with_level_roofs(tmp_path):
     ground = {"material": "rock", "terrain": terrain(tmp_path / "dem.tif", lambda x, y: 0.4 * x)}
     scene, grid = mesh(
-        ground=ground, buildings=[box((10, 0), (60, 40), 30, "rock", name="hall")], materials=rock(5e-4)
+        ground=ground, buildings=[box((10, 0), (60, 40), 30, "rock", name="hall")], materials=rock(5e-5)
     )
     assert scene.building("hall")[1:] == pytest.approx((24, 54))
     row = surface_in(scene, grid)[node(grid.x, -30) : node(grid.x, 50) + 1, node(grid.y, 0)]
@@ -141,7 +141,7 @@ def test_rocky_mountains_agree_with_the_files_own_pixels():
     scene, grid = mesh(
         {"size": [8000, 8000, 500], "cell": 100, "boundary": "pec"},
         ground={"material": "rock", "terrain": {"file": file}},
-        materials=rock(5e-5),
+        materials=rock(5e-6),
     )
     x, y = np.meshgrid(grid.x.nodes, grid.y.nodes, indexing="ij")
     with rasterio.open(file) as raster:
