@@ -74,8 +74,8 @@ def test_e_inside_a_cage_against_the_method_of_moments(mesh, angle):
     inside = results["probes"]["Ez"][-100:].mean(axis=0)
     outside = exact_fields([channel], points, results["time"][-100:]).Ez.mean(axis=0)
     expected = Moments(caged).share_left(points)
-    print(mesh, angle, inside / outside, expected)
-    np.testing.assert_allclose(inside / outside, expected, rtol=0.1)
+    print(mesh, angle, inside / outside / expected)
+    np.testing.assert_allclose(inside / outside, expected, rtol=0.1 if angle else 0.05)
 
 
 def test_the_voltage_of_a_charged_mesh_is_that_of_its_wires():
@@ -99,7 +99,6 @@ def test_the_voltage_of_a_charged_mesh_is_that_of_its_wires():
     moments = Moments(scenario.replace(wires=mesh, parts=[], voltages=[]))
     volts = 2e-7 / moments.charges(np.ones(len(moments.middles))).sum()
     found = solve(scenario)["voltages"]["V"][-100:].mean(axis=0) * [1, 1, -1]
-    print(found, volts)
     np.testing.assert_allclose(found, volts, rtol=0.05)
     np.testing.assert_allclose(found, found[0], rtol=0.002)
 
@@ -121,5 +120,4 @@ def test_a_surge_runs_down_a_few_conductors_at_the_speed_of_light():
         )
         for i, z in zip(results["currents"]["I"].T, (12.5, 5.5), strict=True)
     )
-    print(7 / (lower - upper) / C0)
-    assert 7 / (lower - upper) == pytest.approx(C0, rel=0.05)
+    assert 7 / (lower - upper) == pytest.approx(C0, rel=0.02)

@@ -5,6 +5,7 @@ import pytest
 
 from daskem import Scenario
 from daskem.errors import ScenarioError
+from daskem.mesh.wires.pinning import pinned
 from daskem.scenario import Box
 from daskem.solver.model import build_model
 from tests.conductors.benches import ARRESTER, SOIL, bench, solve, wire
@@ -27,6 +28,14 @@ def overhead(**keys):
         "conductors": conductors,
         "span": 8,
     } | keys
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_cells_that_move_onto_wires_stay_near_their_size(seed):
+    random = np.random.default_rng(seed)
+    nodes = pinned(np.arange(13.0), random.uniform(0, 12, 8))
+    assert (nodes[0], nodes[-1]) == (0, 12)
+    assert 0.749 < np.diff(nodes).min() <= np.diff(nodes).max() < 1.501
 
 
 def test_a_struck_phase_reaches_earth_through_arresters_and_poles():

@@ -93,6 +93,19 @@ def test_a_turned_cage_with_a_mast_does_not_grow(radius, ground):
     assert 0 < late < 1.2 * early
 
 
+@pytest.mark.parametrize(("cell", "mesh"), [((1, 1, 0.25), 1.5), ((0.25, 1, 1), 2), ((1, 1, 1), 1.5)])
+def test_charged_meshes_in_flat_cells_and_on_glass_do_not_grow(cell, mesh):
+    corners = [[-2, -1], [1, -2], [2, 1], [-1, 2]]
+    cage = {"name": "cage", "kind": "cage", "footprint": corners, "height": 3, "mesh": mesh, "radius": 0.02}
+    glass = {"at": [1, 0], "size": [2, 5], "height": 2, "material": "glass"}
+    scenario = bench(
+        (6, 6, 4), "pec", cell, wires=[cage], materials={"glass": {"eps_r": 4}}, buildings=[glass]
+    )
+    assert len(build_model(scenario).wiring.branches.nodes) > 10
+    early, late = sizes_from_noise(scenario, 10_000)
+    assert 0 < late < 1.2 * early
+
+
 def test_1e5_steps_with_steel_and_soil_running_into_the_open_boundary():
     scenario = bench(
         duration=1e-6,

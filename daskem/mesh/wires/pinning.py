@@ -34,7 +34,10 @@ def wanted_nodes(segments: Segments, axis: int) -> np.ndarray:
 
 
 def pinned(nodes: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Rising nodes with one on each place in turn, unless that would squeeze cells too much."""
+    """Rising nodes with one on each place in turn, unless that would squeeze cells too much.
+
+    A cell that is stretched far enough to hold two is split.
+    """
     pins, targets = [0, len(nodes) - 1], [nodes[0], nodes[-1]]
     for place in places[(nodes[0] < places) & (places < nodes[-1])]:
         above, after = int(np.searchsorted(nodes, place)), bisect(targets, place)
@@ -45,4 +48,6 @@ def pinned(nodes: np.ndarray, places: np.ndarray) -> np.ndarray:
                 pins.insert(after, node)
                 targets.insert(after, place)
                 break
-    return nodes + np.interp(nodes, nodes[pins], targets - nodes[pins])
+    moved = nodes + np.interp(nodes, nodes[pins], targets - nodes[pins])
+    parts = np.ceil(np.diff(moved) / np.diff(nodes) / (2 * LEAST_SQUEEZE) - 1e-6)
+    return np.interp(np.arange(parts.sum() + 1), np.r_[0, np.cumsum(parts)], moved)
