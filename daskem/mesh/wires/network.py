@@ -231,7 +231,7 @@ def _run_on(strand: Strand, grid: Grid) -> np.ndarray:
     for _ in range(2 * strand.endless):
         points = points[::-1]
         ahead = points[-1] - points[np.flatnonzero((points != points[-1]).any(axis=1)).max(initial=0)]
-        for axis in np.argsort(-np.abs(ahead))[: np.count_nonzero(ahead)]:
+        for axis in np.argsort(-np.abs(ahead), kind="stable")[: np.count_nonzero(ahead)]:
             line, outwards = grid.axes[axis], ahead[axis] > 0
             wall = line.nodes[line.inner.stop if outwards else line.inner.start]
             if np.isclose(points[-1, axis], wall, rtol=1e-8):
