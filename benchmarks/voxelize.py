@@ -26,8 +26,8 @@ SHAPE = 300, 300, 152
 FOOTPRINTS = 50_000
 
 
-def footprint_city(count: int, file: Path) -> dict:
-    """Turned rectangles of 6 to 16 m a side, which overlap at random, up to 100 m tall."""
+def footprint_city(count: int, file: Path, tallest: float = 100) -> dict:
+    """Turned rectangles of 6 to 16 m a side, which overlap at random, up to `tallest` m tall."""
     random = np.random.default_rng(count)
     width = CELL * round((SHAPE[0] - 2 * LAYERS) * math.sqrt(max(count / FOOTPRINTS, 1)))
     centres = random.uniform(-width / 2, width / 2, (count, 2)) @ [1, 1j]
@@ -40,7 +40,7 @@ def footprint_city(count: int, file: Path) -> dict:
             "properties": {"height": h},
             "geometry": {"type": "Polygon", "coordinates": [ring]},
         }
-        for h, ring in zip(random.uniform(6, 100, count).round(1).tolist(), rings.tolist(), strict=True)
+        for h, ring in zip(random.uniform(6, tallest, count).round(1).tolist(), rings.tolist(), strict=True)
     ]
     file.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
     return {
@@ -71,6 +71,7 @@ def main(counts: list[int]) -> None:
     shifted = [block | {"at": np.add(block["at"], [3, 4]).tolist()} for block in city["buildings"]]
     measure("blocks between them", city | {"buildings": shifted})
     with tempfile.TemporaryDirectory() as folder:
+        measure("tall footprints", footprint_city(FOOTPRINTS, Path(folder) / "city.geojson", 400))
         for count in counts:
             measure("GeoJSON footprints", footprint_city(count, Path(folder) / "city.geojson"))
 

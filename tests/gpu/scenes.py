@@ -8,7 +8,17 @@ PEAKS = [
     {"name": "section", "x": 17, "fields": ["E", "dHdt"]},
 ]
 WIRED = {
-    "wires": [{"name": "mast", "points": [[-20, 20, 0], [-20, 20, 60], [10, 20, 60]], "radius": 0.01}],
+    "wires": [
+        {"name": "mast", "points": [[-20, 20, 0], [-20, 20, 60], [10, 20, 60]], "radius": 0.01},
+        {
+            "name": "cage",
+            "kind": "cage",
+            "footprint": [[-20, -60], [20, -60], [20, -20], [-20, -20]],
+            "height": 40,
+            "mesh": 20,
+            "depth": 0,
+        },
+    ],
     "parts": [
         {"name": "rlc", "at": [-20, 20, 5], "resistance": 50, "inductance": 1e-6, "capacitance": 1e-9},
         {"name": "arrester", "at": [-20, 20, 25], "arrester": [[1e-3, 100], [1, 300], [1e3, 900]]},
