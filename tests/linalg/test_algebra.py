@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import daskem.linalg as la
+from daskem.linalg.engine import relay, scheduler
 from daskem.linalg.engine.layout import Resources
 from tests.linalg.helpers import FLOATS, agree, examples, same, sample, seeds, shortcuts, sides, tilings
 
@@ -157,6 +158,19 @@ def test_principal_components():
     assert all(row[abs(row).argmax()] > 0 for row in found.components)
 
 
+@pytest.mark.parametrize("relayed", [True, False])
+def test_factorisations_with_and_without_the_scheduler(relayed, cluster, monkeypatch):
+    if relayed:
+        monkeypatch.setattr(scheduler, "submit", lambda *_: pytest.fail("the workers needed the scheduler"))
+    else:
+        monkeypatch.setattr(relay, "run", lambda *_: ({}, {}))
+    a = positive_definite(20, complex, 0)
+    x = la.asarray(a, tiles=(7, 3))
+    same(np.linalg.cholesky(x), np.linalg.cholesky(a))
+    same(la.lu_factor(x[::-1]), scipy.linalg.lu_factor(a[::-1]), rounding(a))
+    assert not relay._shelves
+
+
 def test_failures_raise_on_their_own_line():
     singular = la.asarray(np.diag([1.0, 2, 0, 4]), tiles=2)
     for function in (np.linalg.inv, np.linalg.cholesky, lambda a: la.solve_triangular(a, np.ones(4))):
@@ -169,6 +183,7 @@ def test_failures_raise_on_their_own_line():
     with pytest.raises(ValueError, match="mismatch"):
         np.linalg.solve(singular, np.ones(5))
     assert np.linalg.det(singular) == 0
+    assert not relay._shelves
 
 
 @pytest.mark.parametrize("function", [np.linalg.eigh, np.linalg.svd, np.linalg.pinv])

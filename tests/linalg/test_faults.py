@@ -79,9 +79,12 @@ def test_a_cluster_with_no_workers_left_does_not_hang(client):
         x.sum()
 
 
-def test_a_script_needs_no_cluster_and_no_main_guard(tmp_path):
+@pytest.mark.parametrize("first", ["", "from daskem.cluster import start_local; own = start_local(None, 2)"])
+def test_a_script_needs_no_cluster_or_main_guard_and_may_end_with_work_under_way(first, tmp_path):
     np.save(tmp_path / "a.npy", a := sample((300, 2)))
-    (tmp_path / "s.py").write_text("import daskem.linalg as la\nx = la.read('a.npy')\nprint(x.max())")
+    lines = [first, "import daskem.linalg as la", "print(la.read('a.npy').max())"]
+    lines += ["a = la.asarray([[1.0] * 600] * 600)", "b = a @ a", "c = b @ b"]
+    (tmp_path / "s.py").write_text("\n".join(lines))
     done = subprocess.run([sys.executable, "s.py"], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert (float(done.stdout), done.stderr) == (a.max(), "")
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from daskem.linalg.engine import layout, ops, scheduler
+from daskem.linalg.engine import layout, ops, relay, scheduler
 from daskem.linalg.engine.evaluate import Block, Call, Ref, Step, Strips, reach
 from daskem.linalg.engine.layout import Cuts, Shape
 from daskem.linalg.engine.ops import Array, Key
@@ -213,9 +213,12 @@ class Job:
         keep = [key for keys in self._output_keys().values() for key in keys]
         self._commit(scheduler.submit(self.calls, keep), self._age + 1)
 
-    def finish(self, *refs: Ref, hold: Sequence[Ref] = (), light: bool = False) -> list[Any]:
-        """Run the job to its end, and fetch those results. A `light` job may bypass the scheduler's queue.
+    def finish(
+        self, *refs: Ref, hold: Sequence[Ref] = (), light: bool = False, pipeline: bool = False
+    ) -> list[Any]:
+        """Run the job to its end, and fetch those results.
 
+        A `light` job may bypass the scheduler's queue, and so may a `pipeline` across the workers.
         The job is then empty, and its further tasks may use the results that it was to `hold`.
         """
         keep = [key for keys in self._output_keys().values() for key in keys] + [ref.key for ref in hold]
@@ -224,6 +227,11 @@ class Job:
         results: dict[Key, Any] = {}
         if light and self._direct and self.calls and self._fits_in_memory():
             tiles, results = scheduler.run_directly(self.calls, keep, send)
+        elif pipeline and self._suits_relay():
+            if self.has_history:
+                scheduler.wait(self.inputs.values())
+                scheduler.locate(self.inputs.values())
+            tiles, results = relay.run(self.calls, self.inputs, keep, send)
         if missing := [key for key in keep + send if key not in tiles and key not in results]:
             rest = scheduler.submit(self.calls, missing)
             scheduler.wait(rest.values())
@@ -235,6 +243,16 @@ class Job:
         self.calls, self.outputs, self._recipes = {}, {}, {}
         self.inputs |= {ref.key: tiles[ref.key] for ref in hold}
         return [results[key] for key in send]
+
+    def _suits_relay(self) -> bool:
+        """A relay cannot spill to disk, and each worker may come to hold a copy of everything."""
+        values = {value for _, steps in self._recipes.values() for value in steps}
+        widest = max(16 if value.dtype.kind == "c" else 8 for value in values | self.outputs.keys())
+        return (
+            not any(isinstance(value.op, ops.Source) for value in values)
+            and max(value.size for value in values) * widest <= self.cluster.worker_memory // 6
+            and self._fits_in_memory()
+        )
 
     def _fits_in_memory(self) -> bool:
         values = {value for _, steps in self._recipes.values() for value in steps if value.tiles}

@@ -6,7 +6,7 @@ import itertools
 import time
 import uuid
 from collections import ChainMap, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,6 +25,7 @@ from distributed.system import MEMORY_LIMIT
 
 from daskem.cluster import current_client, spare_from_interrupts, start_local
 from daskem.errors import DaskemError
+from daskem.linalg.engine import shutdown
 from daskem.linalg.engine.evaluate import Call
 from daskem.linalg.engine.layout import Resources
 from daskem.linalg.engine.ops import Array, Key
@@ -41,6 +42,9 @@ class Tile:
     future: Future
     worker: str
 
+    def __post_init__(self) -> None:
+        shutdown.futures.add(self.future)
+
     @property
     def is_lost(self) -> bool:
         return self.future.status in ("lost", "cancelled", "error")
@@ -51,6 +55,9 @@ Placed = Mapping[Key, tuple[Call, str]]
 
 Outcome = tuple[dict[Key, Tile], dict[Key, Any]]
 """The results that stay on the workers, and those that came back."""
+
+Reply = tuple[dict[Key, int], dict[Key, Any]]
+"""From a worker: the bytes of each result that it keeps, and the results that it sends."""
 
 _resources: WeakKeyDictionary[Client, tuple[float, Resources]] = WeakKeyDictionary()
 _submitted = itertools.count()
@@ -77,6 +84,7 @@ def resources(*, fresh: bool = False) -> Resources:
         return known
     if not known:
         spare_from_interrupts(dask_client)
+        shutdown.settle_at_exit(dask_client)
     patience = dask.config.get("daskem.linalg.worker-timeout", 60)
     deadline = time.monotonic() + patience
     while not (workers := dask_client.scheduler_info(n_workers=-1)["workers"]):
@@ -120,12 +128,12 @@ def upload(arrays: Mapping[Key, Array], worker: str) -> dict[Key, Tile]:
     return {key: Tile(future, worker) for key, future in futures.items()}
 
 
-def _aligned(data: Any) -> Any:
+def aligned(data: Any) -> Any:
     """The same object, unless an array in it, or in a named tuple, has to be copied to an aligned address."""
     if isinstance(data, np.ndarray) and not data.flags.aligned:
         return data.copy(order="K")
     if hasattr(data, "_fields") and any(isinstance(x, np.ndarray) and not x.flags.aligned for x in data):
-        return data._make(map(_aligned, data))
+        return data._make(map(aligned, data))
     return data
 
 
@@ -134,12 +142,12 @@ def _replace(worker: Worker, key: Key, data: Any) -> None:
         worker.data[key] = data
 
 
-def _execute(call: Call, *data: Any, worker: Worker | None = None) -> Any:
+def execute(call: Call, *data: Any, worker: Worker | None = None) -> Any:
     """Arrays come off the network at any address, and BLAS would need a copy at each use.
 
     So keep the first.
     """
-    ready = list(map(_aligned, data))
+    ready = list(map(aligned, data))
     for key, old, new in zip(call.dependencies, data, ready, strict=True):
         if new is not old:
             worker = worker or distributed.get_worker()
@@ -149,7 +157,7 @@ def _execute(call: Call, *data: Any, worker: Worker | None = None) -> Any:
 
 def as_graph(calls: Placed) -> dict[Key, Any]:
     return {
-        key: Task(key, _execute, call, *map(TaskRef, call.dependencies)) for key, (call, _) in calls.items()
+        key: Task(key, execute, call, *map(TaskRef, call.dependencies)) for key, (call, _) in calls.items()
     }
 
 
@@ -203,12 +211,12 @@ def locate(tiles: Collection[Tile]) -> None:
 
 async def _run_here(
     calls: Mapping[Key, Call], keep: Collection[Key], send: Collection[Key], dask_worker: Worker
-) -> tuple[dict[Key, int], dict[Key, Any]]:
+) -> Reply:
     running: dict[Key, asyncio.Task[Any]] = {}
 
     async def run(call: Call) -> Any:
         data = [await running[key] if key in running else dask_worker.data[key] for key in call.dependencies]
-        work = partial(_execute, call, *data, worker=dask_worker)
+        work = partial(execute, call, *data, worker=dask_worker)
         return await asyncio.get_running_loop().run_in_executor(dask_worker.executor, work)
 
     running.update({key: asyncio.create_task(run(call)) for key, call in calls.items()})
@@ -220,17 +228,9 @@ async def _run_here(
     return kept["nbytes"], {key: results[key] for key in send}
 
 
-async def _run_on(
-    dask_client: Client, worker: str, calls: Mapping[Key, Call], keep: set[Key], send: set[Key]
-) -> Outcome:
-    replies = await dask_client.run(
-        _run_here,
-        calls,
-        keep.intersection(calls),
-        send.intersection(calls),
-        workers=[worker],
-        on_error="ignore",
-    )
+async def _adopt(dask_client: Client, worker: str, function: Callable[..., Any], *args: Any) -> Outcome:
+    """Call a function that gives a `Reply` on a worker, and tell the scheduler what it kept there."""
+    replies = await dask_client.run(function, *args, workers=[worker], on_error="ignore")
     sizes, results = replies.get(worker, ({}, {}))
     tiles = {key: Tile(Future(key, dask_client), worker) for key in sizes}
     if tiles:
@@ -242,16 +242,26 @@ async def _run_on(
     return tiles, results
 
 
-async def _run_on_all(dask_client: Client, calls: Placed, keep: set[Key], send: set[Key]) -> Outcome:
-    shares: dict[str, dict[Key, Call]] = defaultdict(dict)
-    for key, (call, worker) in calls.items():
-        shares[worker][key] = call
-    runs = {w: asyncio.create_task(_run_on(dask_client, w, share, keep, send)) for w, share in shares.items()}
+async def from_the_living(
+    dask_client: Client, requests: Mapping[str, Awaitable[Any]], *, all_or_none: bool = False
+) -> dict[str, Any]:
+    """The answers of the workers that live to give one. With `all_or_none`, a false one ends the wait."""
+    runs = {worker: asyncio.ensure_future(request) for worker, request in requests.items()}
     while runs and (await asyncio.wait(runs.values(), timeout=0.5))[1]:
         # A message to a dead worker would wait out the whole connection timeout.
-        for worker in runs.keys() - (await dask_client.scheduler.ncores()).keys():
+        dead = runs.keys() - (await dask_client.scheduler.ncores()).keys()
+        failed = dead or any(run.done() and not run.result() for run in runs.values())
+        for worker in list(runs) if failed and all_or_none else dead:
             runs.pop(worker).cancel()
-    outcomes = [run.result() for run in runs.values()]
+    return {worker: run.result() for worker, run in runs.items()}
+
+
+async def collect(
+    dask_client: Client, function: Callable[..., Any], arguments: Mapping[str, tuple[Any, ...]]
+) -> Outcome:
+    """The joint outcome of calling the function on those workers, each with its own arguments."""
+    requests = {worker: _adopt(dask_client, worker, function, *args) for worker, args in arguments.items()}
+    outcomes = (await from_the_living(dask_client, requests)).values()
     return dict(ChainMap(*(tiles for tiles, _ in outcomes))), dict(ChainMap(*(sent for _, sent in outcomes)))
 
 
@@ -261,8 +271,12 @@ def run_directly(calls: Placed, keep: Collection[Key], send: Collection[Key]) ->
     This takes a fraction of a graph's round trip. What is kept has no history on the scheduler, like
     scattered data. The tasks of a worker that fails in any way are left out, for the caller to submit.
     """
+    shares: dict[str, dict[Key, Call]] = defaultdict(dict)
+    for key, (call, worker) in calls.items():
+        shares[worker][key] = call
+    arguments = {on: (share, share.keys() & keep, share.keys() & send) for on, share in shares.items()}
     # One coroutine, so that an interrupt cannot leave data on a worker with no future to release it.
-    return client().sync(_run_on_all, client(), calls, set(keep), set(send))
+    return client().sync(collect, client(), _run_here, arguments)
 
 
 def upload_all(arrays: Iterator[tuple[Key, Array, str]]) -> dict[Key, Tile]:

@@ -36,7 +36,7 @@ def cholesky(a: Value, dtype: np.dtype) -> Value:
     factor, keys = job.new("cholesky", dtype, a.cuts)
     starts = [a.part(range(cols.start, a.shape[0]), cols) for cols in spans(a.cuts[1])]
     sweep(job, "cholesky", starts, dtype, _cholesky_update, _cholesky_factor, keys)
-    job.finish()
+    job.finish(pipeline=True)
     return factor
 
 
@@ -102,7 +102,7 @@ def lu(a: Value, dtype: np.dtype, *, factors: bool = True) -> tuple[Value, Array
     packed, key = job.new("lu-order", dtype, a.cuts, keep=factors)
     for j, panel in enumerate(panels if factors else ()):
         job.add(key(0, j), _in_final_order, panel, summary, on=job.worker_of(panel.key))
-    ((pivots, diagonal),) = job.finish(summary)
+    ((pivots, diagonal),) = job.finish(summary, pipeline=True)
     return packed, pivots, diagonal
 
 
