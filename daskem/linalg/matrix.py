@@ -238,7 +238,8 @@ class Matrix(NDArrayOperatorsMixin):
         index = self._parse(key)
         if not index.axes:
             return running.fetch(index.read(self.value))[0, 0]
-        if index.is_view:
+        items = key if isinstance(key, tuple) else (key,)
+        if index.is_view and not any(isinstance(item, np.ndarray) for item in items):  # even one of no axes
             return self.viewed(index.read, index.write, index.strides(self.strides))
         return Matrix(index.read(self.value), len(index.axes))
 

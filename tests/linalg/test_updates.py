@@ -51,6 +51,7 @@ PROGRAMS = [
     "i = a.astype(int); i[0] = 2.7; i[1] = a[1] * 10; a[:] = i; a[2] = a[3:4]; v[[0, 0]] = [1, 2]",
     "a[0], a[1] = a[1].copy(), a[0].copy(); a[:, 0] = a[:, 1]; np.add(1, 2, out=v)",
     "a[[0, 0, 1, 1, 2, 5, 5]] = a * 2; a[:, [3, 0, 3, 0, 1]] += 1; v[np.arange(7) // 2] = 0",
+    "r = a[np.array(0)]; r += 1; c = a[:, np.array(1)]; a *= 2; v[:] = c",
     "y = a[:, -1].ravel(); y -= y.mean(); z = a[:, :1].ravel(); a *= 2; v[:] = y + z",
     "f, g, h = a.T.reshape(-1), a[:, 1:].ravel(), a.ravel('F'); a += 1; f *= 2; v[:] = f[:7] + g[:7] + h[:7]",
     "a[2].ravel()[0] = 1; a[:, 2].reshape(-1, 1)[1] = 2; v[::2].ravel()[0] = 3; a.T[:, 4].ravel()[0] = 4",
