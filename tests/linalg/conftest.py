@@ -1,5 +1,6 @@
 import os
 import re
+from unittest import mock
 
 import dask
 import numpy as np
@@ -15,19 +16,23 @@ OUT_OF_SCOPE = re.compile(
 SLOW = re.compile(
     r"large_power|reduced_rank|(Int64|Double)::test_(axis|matrix_return)|MatrixPower.*\[dt(?!11\])"
 )
+# The other modules pass messages in memory, as Client(processes=False) does, which is quicker.
+OVER_SOCKETS = {"test_files.py", "test_hard_cases.py"}
 
 
 @pytest.fixture(scope="module")
-def cluster():
+def cluster(request):
     """Two workers in this process: quick to start, and tiles still have to move between them."""
     options = {
-        "host": "127.0.0.1",
-        "protocol": "tcp://",
+        **({"host": "127.0.0.1", "protocol": "tcp://"} if request.path.name in OVER_SOCKETS else {}),
         "dashboard_address": "127.0.0.1:0",
+        "worker_dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
         "silence_logs": 50,
     }
     with (
         dask.config.set({"distributed.worker.profile.enabled": False}),
+        mock.patch("distributed.comm.inproc.get_ip", lambda: "127.0.0.1"),
         LocalCluster(n_workers=2, threads_per_worker=1, processes=False, **options) as local,
         Client(local) as client,
     ):
