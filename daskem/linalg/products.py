@@ -40,7 +40,8 @@ def _dot(a: Any, b: Any, out: Any = None) -> Any:
     if np.ndim(a) and np.ndim(b):
         return _matmul(a, b, out)
     # Unlike a ufunc, `dot` lets a Python number widen the type.
-    return np.multiply(*(x if np.ndim(x) else np.asarray(x) for x in (a, b)), out=out)
+    a, b = (x if np.ndim(x) else np.asarray(x) for x in (a, b))
+    return np.multiply(a, b, out=out)
 
 
 @implements(np.inner)
