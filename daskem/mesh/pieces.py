@@ -164,11 +164,10 @@ def _cover(
     group, piece = expand(starts[row_start + south], starts[row_start + north])
 
     pair, side = expand(bounds[group], bounds[group + 1])
-    counts = np.diff(bounds)[group]
-    at, slopes = x[piece].repeat(counts), (sides.y1 - sides.y0) / (sides.x1 - sides.x0)
-    crossed = at < sides.x1[side]
-    at -= sides.x0[side]
-    crossed &= (at >= 0) & (sides.y0[side] + at * slopes[side] < y[piece].repeat(counts))
+    at = x[piece][pair]
+    spanning = np.flatnonzero((sides.x0[side] <= at) & (at < sides.x1[side]))
+    pair, side = pair[spanning], side[spanning]
+    crossed = sides.take(side).y_at(at[spanning]) < y[piece][pair]
     inside = np.flatnonzero(np.bincount(pair[crossed], minlength=len(piece)) & 1)
     inside = inside[np.argsort(piece[inside], kind="stable")]
     return piece[inside], sides.solid[first][group[inside]]
