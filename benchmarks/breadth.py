@@ -2,8 +2,8 @@
 
     python benchmarks/breadth.py [start features shapes commands scaling large streamed]
 
-Rates are millions of cell updates a second, as the store's `stepping_seconds` gives them. The last three parts
-take minutes, and "large" and "streamed" need 24 GiB of memory and 30 GB of disk; they run only if named.
+Rates are millions of cell updates a second, as the store's `stepping_seconds` gives them. The last three
+parts run only if named: "large" and "streamed" need 24 GiB of memory and 30 GB of disk.
 Linear algebra is in benchmarks/linalg.py.
 """
 
@@ -53,7 +53,8 @@ def start() -> Iterator[str]:
     yield f"Memory of a tiny run | {base / 1e6:.0f} MB"
     for boundary, steps in ("layers", 100), ("layers", 2000), ("open", 100):
         run = timed_run(scenario_keys(LARGE, boundary, steps))
-        yield f"Memory beyond that: {boundary}, {run.steps} steps | {(run.peak_bytes - base) / run.cells:.1f} bytes a cell"
+        each = (run.peak_bytes - base) / run.cells
+        yield f"Memory beyond that: {boundary}, {run.steps} steps | {each:.1f} bytes a cell"
 
 
 def variants(keys: dict) -> dict[str, dict]:
@@ -126,7 +127,7 @@ def commands() -> Iterator[str]:
         with tempfile.TemporaryDirectory() as scratch:
             file, store = Path(scratch, "city.toml"), f"{scratch}/city.zarr"
             file.write_text(tomli_w.dumps(scenario_keys(shape, "layers", steps) | maps))
-            script = f"import daskem; daskem.run(daskem.Scenario.from_toml({str(file)!r}), {store!r}, overwrite=True)"
+            script = f"import daskem as d; d.run(d.Scenario.from_toml('{file}'), '{store}', overwrite=True)"
             timed = {
                 "plan": seconds(DASKEM, "plan", str(file)),
                 "run": seconds(DASKEM, "run", str(file), "-o", store, "--overwrite", repeats=2),
@@ -149,7 +150,8 @@ def scaling() -> Iterator[str]:
         rate = best_rate(keys, "--workers", str(workers), "--threads", str(threads))
         yield f"{name} | {rate:.0f} | {rate / one:.2f}"
     plain, often = (timed_run(keys, *options) for options in [(), ("--checkpoint-every", "2s")])
-    yield f"One checkpoint | {(often.stepping_seconds - plain.stepping_seconds) / (plain.stepping_seconds // 2):.2f} s |"
+    each = (often.stepping_seconds - plain.stepping_seconds) / (plain.stepping_seconds // 2)
+    yield f"One checkpoint | {each:.2f} s |"
 
 
 def large() -> Iterator[str]:
@@ -165,7 +167,7 @@ def streamed() -> Iterator[str]:
     run = timed_run(
         scenario_keys((1100, 1100, 280), "layers", 190), "--workers", "2", "--memory-limit", "1GiB"
     )
-    yield f"{run.cells / 1e6:.0f} million cells through 2 workers of 1 GiB | {run.rate:.0f} | {run.rate / usual:.0%}"
+    yield f"{run.cells:,} cells in 2 workers of 1 GiB | {run.rate:.0f} | {run.rate / usual:.0%}"
 
 
 if __name__ == "__main__":

@@ -38,9 +38,7 @@ def main() -> None:
     parser.add_argument("--gprmax", required=True, help="an interpreter that imports gprMax")
     parser.add_argument("--repeats", type=int, default=2)
     asked = parser.parse_args()
-    print(
-        "| Grid | Boundary | daskem | openEMS | gprMax | Step, against the faster peer's |\n|---|---|--:|--:|--:|--:|"
-    )
+    print("| Grid | Boundary | daskem | openEMS | gprMax | Speed of a step |\n|---|---|--:|--:|--:|--:|")
     for shape, steps in STEPS.items():
         rivals = {
             (boundary, name): max(
@@ -58,11 +56,11 @@ def main() -> None:
             runs = [timed_run(scenario_keys(shape, boundary, steps)) for _ in range(asked.repeats)]
             ours = max(runs, key=lambda run: run.rate)
             peers = [rivals.get((against, name), 0) for name in ("openems", "gprmax")]
-            # The default boundary has more cells round the same region, so compare the time that a step takes.
+            # The default boundary has more cells round the same region, so compare a step's time.
             speedup = ours.rate / ours.cells / (max(peers) / math.prod(shape))
             rates = " | ".join(f"{rate:.0f}" if rate else "" for rate in (ours.rate, *peers))
             print(
-                f"| {'×'.join(map(str, shape))} | {boundary} | {rates} | {speedup:.2f} times as fast |",
+                f"| {'×'.join(map(str, shape))} | {boundary} | {rates} | {speedup:.2f} times |",
                 flush=True,
             )
 

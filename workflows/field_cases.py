@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from daskem import analytic
-from daskem.scenario import Scenario
+from daskem.scenario import Channel, Scenario
 
 Solve = Callable[[Scenario], Mapping[str, Any]]
 """Gives "time" in s, and for each group of series its variables over (time, probe)."""
@@ -60,6 +60,11 @@ def fields(solve: Solve, scenario: Scenario) -> tuple[np.ndarray, np.ndarray]:
     return results["time"], np.array([results["probes"][field] for field in FIELDS])
 
 
+def stroke(scenario: Scenario) -> Channel:
+    assert scenario.channel
+    return scenario.channel
+
+
 def lossy(sigma: float) -> dict[str, Any]:
     return {"materials": {"soil": {"eps_r": 10, "sigma": sigma}}, "ground": {"material": "soil"}}
 
@@ -76,7 +81,7 @@ def perfect_ground(solve: Solve, quick: bool) -> Iterator[Comparison]:
         points = [(*(at + bearing * distance), z) for distance in distances for z in heights]
         scenario = strike([1500, 600, 750], cell, 300e-6, points, {"model": model, "at": at})
         time, found = fields(solve, scenario)
-        expected = analytic.exact_fields(scenario.channel, points, time)
+        expected = analytic.exact_fields(stroke(scenario), points, time)
         name = f"{model.upper()} at {at} m over perfect ground, {cell} m cells"
         yield Comparison(name, time, found, np.array(expected), 0.02)
 
@@ -89,7 +94,7 @@ def lossy_ground(solve: Solve, quick: bool) -> Iterator[Comparison]:
             [600, 300, 200], 10, 10e-6 if quick else 50e-6, points, {"at": (-250, 0)}, **lossy(sigma)
         )
         time, found = fields(solve, scenario)
-        expected = analytic.sommerfeld(scenario.channel, points, time, analytic.Soil(sigma))
+        expected = analytic.sommerfeld(stroke(scenario), points, time, analytic.Soil(sigma))
         yield Comparison(f"Soil of {sigma * 1e3:g} mS/m", time, found, np.array(expected), 0.05, True)
 
 
@@ -100,7 +105,7 @@ def tower(solve: Solve, quick: bool) -> Iterator[Comparison]:
     channel = {"strikes": "tower", "model": "mtll"}
     scenario = strike([500, 200, 600], 10, 15e-6 if quick else 100e-6, points, channel, buildings=[building])
     time, found = fields(solve, scenario)
-    legs = analytic.channel_legs(scenario.channel, (-197, 4, 0), tower=468)
+    legs = analytic.channel_legs(stroke(scenario), (-197, 4, 0), tower=468)
     yield Comparison("A 468 m tower", time, found, np.array(analytic.exact_fields(legs, points, time)), 0.05)
 
 
@@ -109,7 +114,7 @@ def tortuous(solve: Solve, quick: bool) -> Iterator[Comparison]:
     path = [(37, 12, 93), (-25, 48, 170), (-61, 3, 162), (44, -38, 371)]
     scenario = strike([500, 500, 400], 10, 12e-6 if quick else 100e-6, points, {"path": path})
     time, found = fields(solve, scenario)
-    expected = analytic.exact_fields(scenario.channel, points, time)
+    expected = analytic.exact_fields(stroke(scenario), points, time)
     yield Comparison("A tortuous channel", time, found, np.array(expected), 0.02)
 
 
@@ -124,9 +129,9 @@ def distant(solve: Solve, quick: bool) -> Iterator[Comparison]:
         )
         time, found = fields(solve, scenario)
         expected = (
-            analytic.sommerfeld(scenario.channel, points, time, analytic.Soil(sigma))
+            analytic.sommerfeld(stroke(scenario), points, time, analytic.Soil(sigma))
             if sigma
-            else analytic.exact_fields(scenario.channel, points, time)
+            else analytic.exact_fields(stroke(scenario), points, time)
         )
         ground = f"{sigma * 1e3:g} mS/m" if sigma else "perfect ground"
         yield Comparison(f"{distance / 1e3:g} km away over {ground}", time, found, np.array(expected), 0.02)

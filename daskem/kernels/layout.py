@@ -15,7 +15,7 @@ E_SOURCES, H_SOURCES, BRANCHES, NODES, WALLS, PEAKS, TAPS = range(7)
 PEAK_FIELDS = ("E", "H", "dHdt")
 
 
-def whole_vectors(words: np.ndarray | int) -> np.ndarray:
+def whole_vectors(words: np.ndarray | np.integer | int) -> np.ndarray:
     """Round up to a multiple of `LANES`."""
     return -(-np.asarray(words) // LANES) * LANES
 

@@ -91,7 +91,7 @@ class BlockSolver:
     def _allocate(self) -> Piece:
         """Reuse the memory of a state that nobody holds any more: fresh pages cost several steps."""
         memory = self._unused.pop() if self._unused else self._fresh_memory()
-        aligned = memoryview(memory)[-memory.ctypes.data % CACHE_LINE :][: len(memory) - CACHE_LINE]
+        aligned = memory.data[-memory.ctypes.data % CACHE_LINE :][: len(memory) - CACHE_LINE]
         words = np.frombuffer(aligned, self.model.dtype)
         self._reuse(memory, after=words)
         words[self.records.spare :] = 0
@@ -111,7 +111,7 @@ class BlockSolver:
 
     def _active(self, start: int, stop: int, end: int) -> np.ndarray:
         """For each step, the columns that can still reach the outputs by step `end`."""
-        reach = halo_for(end - np.arange(start, stop))[:, None]
+        reach = np.arange(halo_for(end - start), halo_for(end - stop), -1)[:, None]
         needed = np.array(self.owned) + reach * np.array([-1, 1, -1, 1]) - np.array([0, 1, 0, 1])
         return (needed - np.repeat(self.padded[::2], 2)).clip(0, np.repeat(self.padded.shape, 2))
 

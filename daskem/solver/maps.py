@@ -129,7 +129,8 @@ class RunningPeak:
         self.levels["whole"], self.levels["whole_weight"] = nodes[lowest], node_weights[lowest]
         self.levels["half"], self.levels["half_weight"] = centres[lowest], centre_weights[lowest]
         self.levels["field"] = PEAK_FIELDS.index(field)
-        self.owner = [index.ravel() + 1 for index in np.meshgrid(*self.cells, lowest, indexing="ij")[:2]]
+        i, j, _ = np.meshgrid(*self.cells, lowest, indexing="ij")
+        self.owner = i.ravel() + 1, j.ravel() + 1
         self.offset = records.reserve_each(*self.owner, LANES * (4 if field == "dHdt" else 1))
 
     def entries(self) -> np.ndarray:

@@ -37,4 +37,5 @@ class Outputs:
         return Outputs(self.series + later.series, self.patches + later.patches)
 
     def __sizeof__(self) -> int:
-        return sum(part.values.nbytes for part in (*self.series, *self.patches))
+        parts: list[Series | Patch] = [*self.series, *self.patches]
+        return sum(part.values.nbytes for part in parts)

@@ -48,6 +48,6 @@ def _shares(terms: np.ndarray, coefficients: Coefficients) -> np.ndarray:
     """E jumps across a building's face, so there a probe takes the nearer side, or on a tie the outside."""
     place = np.stack([terms["i"], terms["j"], terms["k"]])
     opposite = place + (np.arange(3)[:, None] == terms["component"]) * terms["across"]
-    here, there = (coefficients.gain(*at, terms["component"]) for at in (place, opposite))
+    here, there = (coefficients.gain(i, j, k, terms["component"]) for i, j, k in (place, opposite))
     is_chosen = np.where(np.isclose(terms["share"], 0.5), here > there, terms["share"] > 0.5)
     return np.where(here == there, terms["share"], is_chosen)

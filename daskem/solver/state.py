@@ -111,5 +111,7 @@ class Records:
         start = self.starts[(i - self.region.i0) * inside, (j - self.region.j0) * inside]
         return np.where(inside, start + offset, self.spare)
 
-    def field_word(self, i: np.ndarray, j: np.ndarray, k: np.ndarray, component: np.ndarray) -> np.ndarray:
+    def field_word(
+        self, i: np.ndarray, j: np.ndarray, k: np.ndarray, component: np.ndarray | int
+    ) -> np.ndarray:
         return self.word(i, j, component * self.height + k)

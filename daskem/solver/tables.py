@@ -52,8 +52,10 @@ class BlockTables:
         along_y = spacing(grid.y, grid.dt, grid.y.cells + 1).transpose(2, 0, 1)[padded.j0 : padded.j1]
 
         records.reserve(4 * (low + records.height - high))
-        columns["x_memory"] = records.reserve(4 * records.height * along_x[:, :, 1].any(axis=1)[:, None])
-        columns["y_memory"] = records.reserve(4 * records.height * along_y[:, :, 1].any(axis=1))
+        columns["x_memory"] = records.reserve(
+            4 * records.height * np.asarray(along_x[:, :, 1].any(axis=1))[:, None]
+        )
+        columns["y_memory"] = records.reserve(4 * records.height * np.asarray(along_y[:, :, 1].any(axis=1)))
         columns["pole_memory"] = records.reserve(3 * len(rates) * columns["pole_top"])
         walls = reserve_walls(grid, records)
         branches = BlockBranches(model.wiring.branches, records)
@@ -64,7 +66,7 @@ class BlockTables:
         columns["start"] = records.starts[:, :-1]
 
         self.probes = Probes(model.readings, owned, records, coefficients)
-        on_walls = [records.flat_column(*wall.owner[:2]) for wall in walls]
+        on_walls = [records.flat_column(*wall.columns) for wall in walls]
         lists = [
             *_injections(model.sources.entries, grid, records, coefficients),
             *branches.lists(grid, coefficients),

@@ -30,13 +30,14 @@ class Wall:
         self.owner = np.indices(self.shape).reshape(3, -1) + np.array(
             [[box.i0], [box.j0], [self.spans[2].start]]
         )
-        self.offset = records.reserve_each(*self.owner[:2], MEMORY_WORDS[grid.boundary] * self.levels)
+        self.columns = self.owner[0], self.owner[1]
+        self.offset = records.reserve_each(*self.columns, MEMORY_WORDS[grid.boundary] * self.levels)
 
     def entries(self) -> np.ndarray:
         node, entries = self.owner - self.to_owner, np.zeros(self.owner.shape[1], WALL)
-        entries["word"] = self.records.field_word(*node, self.component)
-        entries["inner"] = self.records.field_word(*(node + self.inwards), self.component)
-        entries["memory"] = self.records.word(*self.owner[:2], self.offset)
+        for name, (i, j, k) in ("word", node), ("inner", node + self.inwards):
+            entries[name] = self.records.field_word(i, j, k, self.component)
+        entries["memory"] = self.records.word(*self.columns, self.offset)
         size = self.grid.axes[self.normal].sizes[0 if self.inwards.sum() > 0 else -1]
         entries["factor"] = (C0 * self.grid.dt - size) / (C0 * self.grid.dt + size)
         entries["levels"] = self.levels
@@ -45,8 +46,8 @@ class Wall:
     def stencils(self, coefficients: Coefficients) -> np.ndarray:
         """Second differences along the wall. Beside an edge, or level with material, it stays first-order."""
         stencils = np.zeros(self.owner.shape[1], WALL_STENCIL)
-        memory = self.records.word(*self.owner[:2], self.offset).reshape(self.shape)
-        columns = coefficients.columns.ravel()[self.records.flat_column(*self.owner[:2])]
+        memory = self.records.word(*self.columns, self.offset).reshape(self.shape)
+        columns = coefficients.columns.ravel()[self.records.flat_column(*self.columns)]
         stencils["is_second_order"] = self.owner[2] >= np.maximum(columns["e_top"], columns["h_top"])
         for side, axis in enumerate(axis for axis in range(3) if axis != self.normal):
             at, line, span = self.owner[axis], self.grid.axes[axis], self.spans[axis]
