@@ -88,6 +88,9 @@ def test_random_fields_and_sources_that_share_edges(gpu):
     assert_close(found, expected, model)
 
 
+WORD_FIELDS = {"start", "word", "inner", "memory", "neighbours", "tail", "head", "inductors"}
+
+
 @pytest.mark.parametrize("scenario", [everything, lambda: small("mur2")], ids=["everything", "mur2"])
 def test_words_beyond_32_bits(gpu, scenario):
     """The same block, addressed as if 2³² + 2³¹ other words came before it."""
@@ -97,9 +100,7 @@ def test_words_beyond_32_bits(gpu, scenario):
     near, far = on_gpu(model, gpu), on_gpu(model, gpu)
     moved = {"taps": far.tables.taps + shift}
     for name, table in far.tables._asdict().items():
-        if fields := {"start", "word", "inner", "memory", "neighbours"} & set(
-            np.asarray(table).dtype.names or ()
-        ):
+        if fields := WORD_FIELDS.intersection(np.asarray(table).dtype.names or ()):
             moved[name] = table.copy()
             for field in fields:
                 moved[name][field] += shift
