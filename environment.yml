@@ -38,6 +38,7 @@ dependencies:
   - nbclient>=0.10
   - pyogrio>=0.10
   - pytest-timeout>=2.3
+  - pytest-xdist>=3.6
   - pytest>=8
   - rasterio>=1.4
   - requests>=2.32
