@@ -25,7 +25,7 @@ SMALL, LARGE = (150, 150, 76), (300, 300, 152)
 SOIL = {"eps_r": 10, "sigma": 0.01}
 
 
-def best_rate(keys: dict, *options: str, repeats: int = 2) -> float:
+def best_rate(keys: dict, *options: str, repeats: int = 1) -> float:
     return max(timed_run(keys, *options).rate for _ in range(repeats))
 
 
@@ -89,7 +89,7 @@ def variants(keys: dict) -> dict[str, dict]:
 
 def features() -> Iterator[str]:
     cases = [scenario_keys(SMALL, "layers", 1500), scenario_keys(LARGE, "layers", 250)]
-    plain = [best_rate(keys) for keys in cases]
+    plain = [best_rate(keys, repeats=2) for keys in cases]
     yield f"One probe | {plain[0]:.0f} | {plain[1]:.0f}"
     for name in variants(cases[0]):
         shares = [
@@ -144,10 +144,10 @@ def commands() -> Iterator[str]:
 
 def scaling() -> Iterator[str]:
     keys = scenario_keys(LARGE, "layers", 600)
-    one = best_rate(keys, "--workers", "1", "--threads", "1")
+    one = best_rate(keys, "--workers", "1", "--threads", "1", repeats=2)
     yield f"1 process of 1 thread | {one:.0f} | 1"
     for name, workers, threads in ("1 process of 2 threads", 1, 2), ("2 processes of 1 thread", 2, 1):
-        rate = best_rate(keys, "--workers", str(workers), "--threads", str(threads))
+        rate = best_rate(keys, "--workers", str(workers), "--threads", str(threads), repeats=2)
         yield f"{name} | {rate:.0f} | {rate / one:.2f}"
     plain, often = (timed_run(keys, *options) for options in [(), ("--checkpoint-every", "2s")])
     each = (often.stepping_seconds - plain.stepping_seconds) / (plain.stepping_seconds // 2)
@@ -165,7 +165,7 @@ def large() -> Iterator[str]:
 def streamed() -> Iterator[str]:
     usual = best_rate(scenario_keys(LARGE, "layers", 250))
     run = timed_run(
-        scenario_keys((1100, 1100, 280), "layers", 190), "--workers", "2", "--memory-limit", "1GiB"
+        scenario_keys((1100, 1100, 280), "layers", 94), "--workers", "2", "--memory-limit", "1GiB"
     )
     yield f"{run.cells:,} cells in 2 workers of 1 GiB | {run.rate:.0f} | {run.rate / usual:.0%}"
 

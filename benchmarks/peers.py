@@ -3,7 +3,7 @@
     python benchmarks/peers.py --openems /usr/bin/python3 --gprmax GPRMAX_VENV/bin/python
 
 Debian has python3-openems, and PyPI has gprmax. Rates are millions of cell updates a second, absorbing layers
-included and set-up excluded, and each is the best of several runs.
+included and set-up excluded, and each is the best of --repeats runs.
 """
 
 import argparse
@@ -36,7 +36,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--openems", required=True, help="an interpreter that imports openEMS")
     parser.add_argument("--gprmax", required=True, help="an interpreter that imports gprMax")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=1)
     asked = parser.parse_args()
     print("| Grid | Boundary | daskem | openEMS | gprMax | Speed of a step |\n|---|---|--:|--:|--:|--:|")
     for shape, steps in STEPS.items():
