@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from weakref import WeakValueDictionary
 
-import numpy as np
 from distributed import get_worker
 
 from daskem.errors import RunError, StoreError
@@ -58,7 +57,6 @@ class Workspace:
         self.memo = Memo(
             int(MEMO_SHARE * self.division.resources.memory) * (self.division.mode == "streamed")
         )
-        self.stream_memory = np.empty(0, np.uint8)
         address = self.division.resources.addresses[worker]
         self.gpu = self.division.resources.gpus.get(address)
         _check_store(assignment.handshake, worker)
@@ -137,14 +135,10 @@ def stream(run: str, block: int, source: Checkpoint | None, target: Checkpoint) 
     """Read a block and its halo from one checkpoint, and write the block, some steps on, to the next."""
     space = _workspace(run)
     with space.turn:
-        return _stream(space, block, source, target)
+        return _stream(space.solver(block), block, source, target)
 
 
-def _stream(space: Workspace, block: int, source: Checkpoint | None, target: Checkpoint) -> Outputs:
-    solver = space.solver(block)
-    # A worker that spills would pause for good on memory that stays this full.
-    if not (space.gpu or space.division.resources.spills):
-        space.stream_memory = solver.work_in(space.stream_memory)
+def _stream(solver: BlockSolver, block: int, source: Checkpoint | None, target: Checkpoint) -> Outputs:
     pieces = partial(source.load, solver.padded) if source else tuple
     state, outputs = solver.advance(pieces, source.step if source else 0, target.step)
     target.save(block, state)

@@ -61,13 +61,6 @@ class BlockSolver:
         for memory in self._unused:
             _zero(memory, self.threads)
 
-    def work_in(self, memory: np.ndarray) -> np.ndarray:
-        """Hold the next state in bytes that another block has used. Returns them, or more if too few."""
-        fresh = self._fresh_memory()
-        memory = max(memory, fresh, key=len)
-        self._unused = [memory[: len(fresh)]]
-        return memory
-
     def compile(self) -> None:
         """Take a step, which loads the kernels and compiles those that are not cached."""
         step = self.model.sources.quiet_steps
