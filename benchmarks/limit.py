@@ -1,7 +1,7 @@
 """The fastest that this machine could step: its rate of vector arithmetic over a Yee update's need of it.
 
-A cell's six components take two subtractions and two fused multiply-adds each. Skewing in time keeps the fields
-in cache, so memory's bandwidth is not the limit.
+A cell's six components take two subtractions and two fused multiply-adds each. Skewing in time keeps the
+fields in cache, so memory's bandwidth is not the limit.
 """
 
 import time
