@@ -6,10 +6,10 @@ dependencies:
   - python>=3.11
   - bokeh>=3.1
   - cloudpickle>=3
-  - dask>=2025.5
+  - dask>=2026.11
   - fsspec>=2025.5
   - matplotlib-base>=3.9
-  - numba>=0.61
+  - numba>=0.68
   - numcodecs>=0.14
   - numpy>=2.1
   - pillow>=10
@@ -23,7 +23,7 @@ dependencies:
   - threadpoolctl>=3.5
   - tomli-w>=1.1
   - typer>=0.16
-  - xarray>=2025.7
+  - xarray>=2026.9
   - zarr>=3.1
   # Optional features, tests and linters
   - furo>=2024.8
