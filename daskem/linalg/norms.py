@@ -73,13 +73,12 @@ def _cond(x: Matrix, p: Any = None) -> Any:
     if not value.size:
         raise LinAlgError("cond is not defined on empty arrays")
     with np.errstate(all="ignore"):
-        if p in (None, 2, -2):
-            s = running.fetch(singular_values(value))[:, 0]
-            ratio = s[-1] / s[0] if p == -2 else s[0] / s[-1]
-        else:
-            size = _norm(x, p)
-            try:
-                ratio = size * np.linalg.norm(np.linalg.inv(x), p)
-            except LinAlgError:
-                ratio = size * np.nan
+        try:
+            if p in (None, 2, -2):
+                s = running.fetch(singular_values(value))[:, 0]
+                ratio = s[-1] / s[0] if p == -2 else s[0] / s[-1]
+            else:
+                ratio = _norm(x, p) * np.linalg.norm(np.linalg.inv(x), p)
+        except LinAlgError:  # singular, or not finite
+            ratio = _norm(x, 1) * np.nan
     return ratio.dtype.type(np.inf) if np.isnan(ratio) and not np.isnan(x).any() else ratio
