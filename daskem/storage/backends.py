@@ -1,9 +1,11 @@
 """The few file operations that daskem needs, on each kind of filesystem, round the faults of its client."""
 
+import io
 import os
 import shutil
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +44,7 @@ class Backend:
         self.filesystem.pipe_file(path, bytes(data))
 
     def upload(self, path: str, source: Path) -> None:
-        with source.open("rb") as reader, self.filesystem.open(path, "wb") as writer:
+        with source.open("rb") as reader, self._writer(path) as writer:
             shutil.copyfileobj(reader, writer, 2**22)
 
     def replace(self, source: str, target: str) -> None:
@@ -50,6 +52,9 @@ class Backend:
 
     def remove(self, path: str) -> None:
         self.filesystem.rm(path, recursive=True)
+
+    def _writer(self, path: str) -> Any:
+        return self.filesystem.open(path, "wb")
 
 
 class LocalDisk(Backend):
@@ -89,8 +94,25 @@ class NativeHdfs(Backend):
         with self.filesystem.client.read(path) as file:
             return file.read_range(start, (file.size if stop is None else stop) - start)
 
+    def put(self, path: str, data: Bytes) -> None:
+        with self._writer(path) as writer:
+            writer.write(bytes(data))
+
     def replace(self, source: str, target: str) -> None:
         self.filesystem.mv(source, target, overwrite=True)
+
+    @contextmanager
+    def _writer(self, path: str) -> Iterator[Any]:
+        """The client never marks a file as closed, so garbage collection would close a failed one again.
+
+        That blocks for half a minute, in whichever thread collects: perhaps a worker's event loop.
+        """
+        writer = self.filesystem.open(path, "wb")
+        try:
+            with writer:
+                yield writer
+        finally:
+            io.IOBase.close(writer)
 
 
 class WebHdfs(Backend):

@@ -56,6 +56,16 @@ def test_a_spent_quota_is_reported_as_such(hdfs, files, monkeypatch):
         assert file.read() == b"before"
 
 
+def test_a_failed_write_leaves_nothing_for_garbage_collection_to_close(hdfs, files, monkeypatch):
+    opened, filesystem = [], type(files[0].filesystem)
+    open_file = filesystem.open
+    monkeypatch.setattr(filesystem, "open", lambda *args: opened.append(open_file(*args)) or opened[-1])
+    hdfs.set_quota(files[0].path.rpartition("/")[0], 1000)
+    with pytest.raises(StoreError, match="full"):
+        files[0].write(b"after")
+    assert [file.closed for file in opened] == [True]
+
+
 def test_a_name_that_hdfs_refuses_is_not_taken_for_an_outage(files):
     for file in (files[0], files[-1]):
         with pytest.raises(StoreError, match="Check the path"):
