@@ -75,6 +75,19 @@ def store_url(request, new_url):
     return new_url(request.param)
 
 
+@pytest.fixture(scope="module")
+def client():
+    """Two worker processes of one thread."""
+    # Imported before pytest has set up logging, Dask would silence `caplog` with its own handlers.
+    from distributed import Client
+
+    settings = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "set_as_default": False}
+    with Client(
+        n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **settings
+    ) as client:
+        yield client
+
+
 @pytest.fixture
 def dead_address():
     """A loopback ``host:port`` that refuses connections: the port is ours, and we do not listen."""

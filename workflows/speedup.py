@@ -106,7 +106,6 @@ def speedup(
     updates: Annotated[float, Option(min=1, help="Cell updates in each run.")] = 2e9,
 ) -> None:
     """Repeat the paper's speedup experiment, and write speedup.parquet and speedup.png."""
-    logging.getLogger("daskem").setLevel(logging.ERROR)  # the same cautions would come with every run
     folder = Location(output)
     store = folder / f"scratch-{secrets.token_hex(4)}.zarr"
     try:
@@ -124,4 +123,5 @@ def speedup(
 
 
 if __name__ == "__main__":
+    logging.getLogger("daskem").setLevel(logging.ERROR)  # the same cautions would come with every run
     main(app)

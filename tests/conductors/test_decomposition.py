@@ -4,7 +4,6 @@ from itertools import product
 
 import numpy as np
 import pytest
-from distributed import Client
 
 import daskem
 from daskem.mesh.grid import Region
@@ -46,14 +45,6 @@ def yard(precision="float32", duration=2e-7):
         currents=meters,
         **SOIL,
     )
-
-
-@pytest.fixture(scope="module")
-def client():
-    with Client(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, set_as_default=False
-    ) as client:
-        yield client
 
 
 @pytest.mark.parametrize("precision", ["float32", "float64"])

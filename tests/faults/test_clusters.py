@@ -16,8 +16,9 @@ LOOPBACK = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": N
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    with LocalCluster(n_workers=2, **LOOPBACK) as cluster:
+def cluster(tmp_path_factory):
+    file = tmp_path_factory.mktemp("cluster") / "scheduler.json"
+    with LocalCluster(n_workers=2, scheduler_kwargs={"scheduler_file": str(file)}, **LOOPBACK) as cluster:
         yield cluster
 
 
@@ -30,11 +31,13 @@ def test_workers_that_cannot_see_the_store_are_found_before_the_first_step(city,
 
 def test_a_scheduler_file_an_address_and_the_current_client(city, cluster, tmp_path, assert_unbroken):
     short = daskem.Scenario.from_dict(city.to_dict() | {"duration": "1 us"})
-    with Client(cluster) as client:
-        client.write_scheduler_file(tmp_path / "scheduler.json")
+    with Client(cluster):
         tasks = cluster.scheduler.n_tasks
         daskem.run(short, tmp_path / "run", progress=False)
-    for duration, scheduler in [("2 us", tmp_path / "scheduler.json"), ("3 us", cluster.scheduler_address)]:
+    for duration, scheduler in [
+        ("2 us", cluster.scheduler.scheduler_file),
+        ("3 us", cluster.scheduler_address),
+    ]:
         assert tasks < (tasks := cluster.scheduler.n_tasks)
         results = daskem.resume(tmp_path / "run", duration=duration, scheduler=str(scheduler), progress=False)
     assert tasks < cluster.scheduler.n_tasks

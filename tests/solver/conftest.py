@@ -1,16 +1,8 @@
 import itertools
 
 import pytest
-from distributed import Client
 
 import daskem
-
-
-@pytest.fixture(scope="module")
-def client():
-    settings = {"host": "127.0.0.1", "dashboard_address": None, "set_as_default": False}
-    with Client(n_workers=2, threads_per_worker=1, **settings) as client:
-        yield client
 
 
 @pytest.fixture
