@@ -12,15 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskem.constants import EPS0
+from daskem.constants import EPS0, Z0
 from daskem.mesh.debye import Materials
+from daskem.mesh.grid import Grid
 
 STEPS_TO_RELAX = 100
 """A material counts as a conductor as far as its charge relaxes within this many steps."""
 GOOD, METAL = 2, 1e5
 """Values of sigma dt / eps0 from which a conductor keeps out the mesh's fastest fields, and all of them."""
-GOOD_SOIL = 0.2
-"""`GOOD` for terrain, whose thin cells shorten the step. E along the ground needs its surface in place."""
+GOOD_SOIL = 0.35
+"""The same for terrain, as sigma Z0 dz. It is lower, since E along the ground needs its surface in place."""
+POOR_SOIL, MOST_OPEN = 25, 0.2
+"""Up to this sigma Z0 dz, terrain leaves that part of a face open. Better soil leaves less."""
 NO_GAP = 1e-5
 """A gap shorter than this part of an edge is none."""
 
@@ -67,11 +70,22 @@ def line_and_volume(materials: Materials, dt: float) -> tuple[Line, np.ndarray]:
     return line, np.array([line.excess, line.insulating_excess, sigma, *materials.delta_eps.T])
 
 
-def conductors(materials: Materials, dt: float, terrain: np.ndarray) -> np.ndarray:
-    """Over (2, material): 1 for a good conductor, and 1 for a metal. `terrain` lists the soils of hills."""
-    least = np.array([[GOOD], [METAL]]).repeat(len(materials.sigma), axis=1)
-    least[0, terrain] = GOOD_SOIL
-    return (materials.sigma * dt / EPS0 > least).astype(float)
+def conductors(materials: Materials, grid: Grid, terrain: np.ndarray) -> np.ndarray:
+    """Over (2, material): whether it is a good conductor, and a metal. `terrain` lists the soils of hills."""
+    found = materials.sigma * grid.dt / EPS0 > np.array([[GOOD], [METAL]])
+    found[0, terrain] |= materials.sigma[terrain] * Z0 * grid.air_cell > GOOD_SOIL
+    return found
+
+
+def least_open(materials: Materials, grid: Grid, terrain: np.ndarray) -> np.ndarray:
+    """Over materials, the part of a face that the soils of hills leave open, however far they cover it.
+
+    Closing a face costs permittivity, which must stay small beside the admittance of the soil's surface.
+    """
+    parts = np.zeros(len(materials.sigma))
+    conductance = materials.sigma[terrain] * Z0 * grid.air_cell
+    parts[terrain] = MOST_OPEN / np.sqrt(np.maximum(conductance / POOR_SOIL, 1))
+    return parts
 
 
 def edge_medium(line: Line, volume: np.ndarray) -> np.ndarray:

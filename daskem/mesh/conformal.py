@@ -124,14 +124,28 @@ def _cut_faces(
 
     mu = around.beside(mu_r[axis])
     handed, on_conductor, on_other = np.zeros((3, *mu.shape), np.float32)
-    stiffness = CLOSING * (1 / np.maximum(1 - part[is_cut], LEAST_OPEN) - 1)
+    stiffness = _stiffness(1 - part[is_cut])
     handed[is_cut] = (mu[is_cut] - 1 / (1 + stiffness)) / np.maximum(taking[is_cut], 1)
     mu[is_cut] = 1 / (1 + stiffness)
     on_conductor[is_cut] = stiffness * CONDUCTOR_BURDEN
-    on_other[is_cut] = stiffness * (4 - conducting[is_cut]) / (1 - conducting[is_cut] / CONDUCTOR_BURDEN)
+    on_other[is_cut] = _on_other(stiffness, conducting[is_cut])
     return _Faces(
         mu, {other: handed * around.size(other).after for other, _ in pairs}, on_conductor, on_other
     )
+
+
+def _stiffness(open_part: np.ndarray) -> np.ndarray:
+    return CLOSING * (1 / np.maximum(open_part, LEAST_OPEN) - 1)
+
+
+def _on_other(stiffness: np.ndarray, conducting: np.ndarray) -> np.ndarray:
+    return stiffness * (4 - conducting) / (1 - conducting / CONDUCTOR_BURDEN)
+
+
+def paid_for_level_cut(open_part: float, size: float, travel: float) -> tuple[float, float]:
+    """The eps_r times length, in m, that a level surface in a cell adds to the edges under and over it."""
+    stiffness, scale = _stiffness(np.array(open_part)), travel**2 / 4 / size
+    return float(scale * stiffness * CONDUCTOR_BURDEN), float(scale * _on_other(stiffness, np.array(1)))
 
 
 def _burden(around: _Around, axis: int, faces: list[_Faces], conducts: np.ndarray) -> np.ndarray:

@@ -38,6 +38,11 @@ class Materials(NamedTuple):
         poles = (self.delta_eps[material] / (1 + s[..., None] * self.pole_times)).sum(axis=-1)
         return self.eps_r[material] + poles + self.sigma[material] / (s * EPS0)
 
+    def with_times(self, times: np.ndarray) -> "Materials":
+        """With more relaxation times, at which no material has any strength."""
+        delta_eps = np.pad(self.delta_eps, ((0, 0), (0, len(times))))
+        return self._replace(delta_eps=delta_eps, pole_times=np.r_[self.pole_times, times])
+
 
 def highest_frequency(cell: float) -> float:
     """The top of the fitted band in Hz: ten cells to a wavelength in air, within 1 to 10 MHz."""

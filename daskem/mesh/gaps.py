@@ -5,19 +5,24 @@ falls across the part in air. Its permittivity is the ratio of the two.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from daskem.mesh.grid import Grid
 from daskem.mesh.media import edges_in
+from daskem.mesh.mixes import meshed_height
 from daskem.mesh.sampling import cell_of
 from daskem.mesh.scene import Scene
 from daskem.mesh.solids import ON_A_NODE
+from daskem.mesh.topsoil import topsoil
 from daskem.mesh.voxelize import voxelize
 
 NARROWEST, NARROWEST_ON_TERRAIN = 0.15, 0.35
 """In a gap that is a smaller part of its edge the field is too rough, so the next edge out is read."""
+STEEPEST = 0.1
+"""On a steeper slope, E along the ground is lost in the level part of the normal field."""
 
 
 def near_a_building(scene: Scene, grid: Grid, x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -85,6 +90,42 @@ def across_gaps(
     # Where there is no whole edge inside to read, the field there is taken as zero.
     factor = np.where(inside, before | after, np.where(is_narrow, 1, eps_r))
     return moved.clip(0, np.subtract(grid.shape, step)), np.where(is_cut, factor, np.nan)
+
+
+class Between(NamedTuple):
+    """How to read a level component of E in some columns."""
+
+    level: np.ndarray
+    """The k of the lower of two edges."""
+    part: np.ndarray
+    """The upper edge's weight."""
+    of_ez: np.ndarray
+    """The weights of Ez at the edges' two ends."""
+    holds: np.ndarray
+
+
+def between_edges(
+    scene: Scene, grid: Grid, axis: int, i: np.ndarray, j: np.ndarray, ends: np.ndarray, height: np.ndarray
+) -> Between:
+    """For heights in m above lossy terrain, in columns of edges whose `ends` are over (end, x or y, ...)."""
+
+    def sigma_at(axis: int, k: np.ndarray) -> np.ndarray:
+        nodes = np.stack(np.broadcast_arrays(i.reshape(-1, 1), j.reshape(-1, 1), k), axis=-1)
+        return edges_in(partial(voxelize, scene, grid), nodes, axis)[1]
+
+    top, length = topsoil(scene, grid, axis, i.ravel(), j.ravel(), sigma_at), (ends[1] - ends[0])[axis]
+    level, sunk, is_found = (values.reshape(i.shape) for values in (top.level, top.sunk, top.is_found))
+    slope = (scene.ground_height(*ends[1]) - scene.ground_height(*ends[0])) / length
+    # The heights of the edge under the top one, of that itself, and of the next two.
+    heights = grid.z.nodes.take(np.add.outer(np.arange(-1, 3), level), mode="clip")
+    heights -= meshed_height(scene, grid, *ends.mean(axis=0))
+    heights[1] = -sunk
+    span = (heights[1:3] <= height).sum(axis=0)
+    low, high = (np.choose(span + side, heights) for side in (0, 1))
+    holds = is_found & (np.abs(slope) < STEEPEST) & (low <= height) & (height < high)
+    part = np.divide(height - low, high - low, out=np.zeros(i.shape), where=holds)
+    tilt, gradient = -slope * (1 - part) * (height >= 0) / 2, (height.clip(0) - part * high) / length
+    return Between(level - 1 + span, part, np.array([tilt - gradient, tilt + gradient]) * (span == 1), holds)
 
 
 def _edges_in_line(scene: Scene, grid: Grid, axis: int, index: np.ndarray) -> tuple[np.ndarray, ...]:

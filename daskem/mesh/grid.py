@@ -130,6 +130,11 @@ class Grid:
         return self.x.cells * self.y.cells * self.z.cells
 
     @property
+    def air_cell(self) -> float:
+        """The tallest cell above z = 0, in m."""
+        return float(self.z.sizes[self.z.centres > 0].max())
+
+    @property
     def columns(self) -> Region:
         return Region(0, self.x.cells + 1, 0, self.y.cells + 1)
 

@@ -10,8 +10,8 @@ import numpy as np
 from daskem.constants import C0, EPS0
 from daskem.errors import ScenarioError
 from daskem.mesh.grid import Axis, Grid, Layer
+from daskem.mesh.impedance import thinnest_cell
 from daskem.mesh.scene import Scene, has_distant_strike
-from daskem.mesh.skin import terrain_skin
 from daskem.mesh.wires.layout import Segments, lay_out
 from daskem.mesh.wires.pinning import pinned, step_share, wanted_nodes
 from daskem.scenario import Domain, Scenario
@@ -47,8 +47,6 @@ def build_grid(scenario: Scenario, scene: Scene) -> Grid:
     segments = Segments.of([strand.points for strand in strands])
     on_wires = [wanted_nodes(segments, axis) for axis in range(3)]
     fine = [_refined(domain, axis) for axis in range(3)]
-    if (skin := terrain_skin(scenario, scene.relief)) and skin.is_refined:
-        fine[2].append(Fine(0, scene.relief, skin.cell))
     x, y, air = (
         pinned(graded_nodes(low, high, domain.cell[axis], fine[axis]), on_wires[axis])
         for axis, (low, high) in enumerate([(-width / 2, width / 2), (-length / 2, length / 2), (0, top)])
@@ -58,7 +56,8 @@ def build_grid(scenario: Scenario, scene: Scene) -> Grid:
 
     soil = _Soil.of(scene)
     buried = -np.r_[segments.tails, segments.heads][:, 2].min(initial=0)
-    depths = pinned(soil.depths(domain, soil.thinnest_cell(limit, across), buried), -on_wires[2])
+    thinnest = thinnest_cell(soil.eps_r, soil.sigma, limit, across)
+    depths = pinned(soil.depths(domain, thinnest, buried), -on_wires[2])
     if len(depths) > 1:
         limit = min(limit, soil.step_limit(across + np.diff(depths).min() ** -2))
     z = np.r_[-depths[:0:-1], air]
@@ -156,17 +155,8 @@ class _Soil(NamedTuple):
             scene.materials.eps_r[material[lossy]], scene.materials.sigma[material[lossy]], depth, has_floor
         )
 
-    # Waves are slow in soil, so its cells may be thin. A good conductor may also be given the permittivity
-    # sigma dt / 2, which delays its current by only half a step. Its thinnest cell is then the depth that a
-    # field diffuses in a step, so every skin depth that the time step can follow is resolved.
-
-    def thinnest_cell(self, step: float, across: float) -> float:
-        """The thinnest cell in m whose stability limit is `step`, given 1/dx² + 1/dy²."""
-        eps_r = np.maximum(self.eps_r, self.sigma * step / (2 * EPS0)).min(initial=np.inf)
-        return (eps_r / (C0 * step) ** 2 - across) ** -0.5
-
     def step_limit(self, stiffness: float) -> float:
-        """The stability limit in s of a cell with the given 1/dx² + 1/dy² + 1/dz²."""
+        """The stability limit in s of a cell with the given 1/dx² + 1/dy² + 1/dz². See `thinnest_cell`."""
         by_eps, by_sigma = np.sqrt(self.eps_r / stiffness) / C0, self.sigma / (2 * EPS0 * C0**2 * stiffness)
         return float(np.maximum(by_eps, by_sigma).min())
 

@@ -196,8 +196,12 @@ def mix_stacks(scene: Scene, grid: Grid, x: Window, y: Window) -> tuple[Mixes, S
 
 def _ground(scene: Scene, grid: Grid, xs: Spans, ys: Spans) -> np.ndarray:
     """The ground's height at the centre of each rectangle, flat."""
+    return meshed_height(scene, grid, (xs.low + xs.high)[:, None] / 2, (ys.low + ys.high) / 2).ravel()
+
+
+def meshed_height(scene: Scene, grid: Grid, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The ground's z in m, as the mesh has it."""
     if not scene.relief:
-        return np.zeros(len(xs.low) * len(ys.low))
+        return np.zeros(np.broadcast_shapes(x.shape, y.shape))
     step = grid.z.sizes[grid.z.centres > 0].min() / TERRAIN_STEPS
-    height = scene.ground_height((xs.low + xs.high)[:, None] / 2, (ys.low + ys.high) / 2)
-    return np.rint(height.ravel() / step) * step
+    return np.rint(scene.ground_height(x, y) / step) * step

@@ -1,15 +1,19 @@
 """Time series as weighted sums of the grid's own values."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
-from daskem.mesh.gaps import across_gaps, as_meshed, in_a_conductor, near_a_building
+from daskem.mesh.gaps import across_gaps, as_meshed, between_edges, in_a_conductor, near_a_building
 from daskem.mesh.grid import FIELDS, Grid, is_half
 from daskem.mesh.sampling import bracket, cell_of
 from daskem.mesh.scene import Scene
+from daskem.mesh.topsoil import has_topsoil
 from daskem.scenario import Scenario
+
+CORNERS = np.array(list(product((0, 1), repeat=3)))
 
 # A term of a series. The block that owns column `anchor` reads it, so it must lie within one column of there.
 # `across` is +1 or -1 where a probe interpolates E along its own direction: the way to the other term.
@@ -54,23 +58,13 @@ def field_units(field: str) -> str:
 def probe_readings(scenario: Scenario, scene: Scene, grid: Grid) -> Readings:
     """All six components at each probe, interpolated linearly."""
     probes = scenario.all_probes
-    x, y, height = np.array([(*probe.at, probe.z) for probe in probes], float).reshape(-1, 3).T
-    terms = np.zeros((len(FIELDS), len(probes), 8), TERM)
-    terms["series"] = np.arange(len(FIELDS) * len(probes)).reshape(len(FIELDS), -1, 1)
-    terms["anchor"] = np.stack([cell_of(grid, 0, x), cell_of(grid, 1, y)], axis=1)[:, None]
-    terms["weight"] = terms["share"] = 1
-    by_walls, inside = near_a_building(scene, grid, x, y), in_a_conductor(scene, x, y, height)
-    near = np.flatnonzero(by_walls | (scene.relief > 0))
-    meshed = _as_meshed(scene, grid, np.array([x, y, height]), by_walls, inside)
-    for component in range(len(FIELDS)):
-        places = [
-            (x, y, height)[n] if n == component else meshed[n][int(is_half(component, n))] for n in range(3)
-        ]
-        at = _interpolate(terms[component], scene, grid, component, *places)
-        if component < 3 and len(near):
-            terms[component, near] = _outside_conductors(
-                terms[component, near], scene, grid, at[component, near], inside[near]
-            )
+    x, y, height = points = np.array([(*probe.at, probe.z) for probe in probes], float).reshape(-1, 3).T
+    parts = list(_terms(scene, grid, points, range(len(FIELDS))))
+    if scene.relief and has_topsoil(scene):
+        parts[:2] = (_on_topsoil(parts[axis], scene, grid, axis, points) for axis in (0, 1))
+    for component, part in enumerate(parts):
+        part["series"] = component * len(probes) + np.arange(len(probes))[:, None]
+    terms = np.concatenate(parts, axis=None)
     return Readings(
         "probes",
         [probe.name for probe in probes],
@@ -81,13 +75,26 @@ def probe_readings(scenario: Scenario, scene: Scene, grid: Grid) -> Readings:
     )
 
 
+def _terms(scene: Scene, grid: Grid, points: np.ndarray, components: Iterable[int]) -> Iterator[np.ndarray]:
+    """Each component's terms over (point, corner), for points given as rows of x, y and height."""
+    by_walls, inside = near_a_building(scene, grid, *points[:2]), in_a_conductor(scene, *points)
+    near = np.flatnonzero(by_walls | (scene.relief > 0))
+    meshed = _as_meshed(scene, grid, points, by_walls, inside)
+    for component in components:
+        places = [points[n] if n == component else meshed[n][int(is_half(component, n))] for n in range(3)]
+        terms, at = _interpolate(scene, grid, component, *places)
+        if component < 3 and len(near):
+            terms[near] = _outside_conductors(terms[near], scene, grid, at[component, near], inside[near])
+        yield terms
+
+
 def _as_meshed(
     scene: Scene, grid: Grid, probes: np.ndarray, by_walls: np.ndarray, inside: np.ndarray
 ) -> np.ndarray:
     """Where to read probes given as rows of x, y and height, over (axis, on nodes or in cells, probe)."""
     meshed = probes[:, None].repeat(2, axis=1)
     if scene.relief:  # Closer to the ground, the surface that cuts a cell may be the terrain's.
-        by_walls = by_walls & (probes[2] > grid.z.sizes[grid.z.centres > 0].max())
+        by_walls = by_walls & (probes[2] > grid.air_cell)
     points = probes[:, by_walls]
     ground = scene.ground_height(*points[:2])
     points[2] += ground
@@ -99,35 +106,45 @@ def _as_meshed(
 
 
 def _interpolate(
-    terms: np.ndarray,
-    scene: Scene,
-    grid: Grid,
-    component: int,
-    x: np.ndarray,
-    y: np.ndarray,
-    height: np.ndarray,
-) -> np.ndarray:
-    """Fill in terms over (probe, corner), and give the points they read, in m over (axis, probe, corner).
+    scene: Scene, grid: Grid, component: int, x: np.ndarray, y: np.ndarray, height: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Terms over (probe, corner), and the points they read, in m over (axis, probe, corner).
 
     Each column is read at the probe's height above that column's own ground.
     """
-    terms["component"] = component
-    at = np.empty((3, *terms.shape))
-    at[0], at[1] = x[:, None], y[:, None]
-    surface = None
-    for axis, side in enumerate(np.array(list(product((0, 1), repeat=3))).T):
-        if axis == 2:
-            column = (grid.axes[n].positions(is_half(component, n))[terms["ij"[n]]] for n in range(2))
-            surface = scene.ground_height(*column).ravel()
-            at[2] = surface.reshape(terms.shape) + height[:, None]
-        found = bracket(grid, component, axis, at[axis].ravel(), surface)
-        below, above, weight = (part.reshape(terms.shape) for part in found)
-        terms["ijk"[axis]] = np.where(side, above, below)
-        is_own_direction = component < 3 and is_half(component, axis)
-        terms["share" if is_own_direction else "weight"] *= np.where(side, weight, 1 - weight)
-        if is_own_direction:
-            terms["across"] = (above - below) * (1 - 2 * side)
-    return at
+    terms = _columns(grid, component, x, y)
+    column = (grid.axes[n].positions(is_half(component, n))[terms["ij"[n]]] for n in range(2))
+    surface = scene.ground_height(*column)
+    at = np.array(np.broadcast_arrays(x[:, None], y[:, None], surface + height[:, None]))
+    _bracket(terms, grid, component, 2, at[2], surface.ravel())
+    return terms, at
+
+
+def _columns(grid: Grid, component: int, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Terms over (probe, corner) that still lack their levels."""
+    terms = np.zeros((len(x), len(CORNERS)), TERM)
+    terms["component"], terms["weight"], terms["share"] = component, 1, 1
+    terms["anchor"] = np.stack([cell_of(grid, 0, x), cell_of(grid, 1, y)], axis=1)[:, None]
+    for axis, at in enumerate((x, y)):
+        _bracket(terms, grid, component, axis, at.repeat(len(CORNERS)))
+    return terms
+
+
+def _bracket(
+    terms: np.ndarray,
+    grid: Grid,
+    component: int,
+    axis: int,
+    at: np.ndarray,
+    surface: np.ndarray | None = None,
+) -> None:
+    found, side = bracket(grid, component, axis, at.ravel(), surface), CORNERS[:, axis]
+    below, above, weight = (part.reshape(terms.shape) for part in found)
+    terms["ijk"[axis]] = np.where(side, above, below)
+    is_own_direction = component < 3 and is_half(component, axis)
+    terms["share" if is_own_direction else "weight"] *= np.where(side, weight, 1 - weight)
+    if is_own_direction:
+        terms["across"] = (above - below) * (1 - 2 * side)
 
 
 def _outside_conductors(
@@ -144,3 +161,29 @@ def _outside_conductors(
     flat["weight"][cut] *= factor[cut]
     flat["across"][cut] = 0
     return flat.reshape(terms.shape)
+
+
+def _on_topsoil(plain: np.ndarray, scene: Scene, grid: Grid, axis: int, points: np.ndarray) -> np.ndarray:
+    """The terms of Ex or Ey, changed close to lossy terrain, whose top edges stand for its surface.
+
+    In the cell that the ground cuts, Faraday's law round an edge's face adds terms of Ez at its two ends.
+    """
+    near = np.flatnonzero(np.abs(points[2]) < 2 * grid.air_cell)
+    if not len(near):
+        return plain
+    level = _columns(grid, axis, *points[:2, near])
+    i, j, share, weight = (level[name][:, ::2] for name in ("i", "j", "share", "weight"))
+    ends = np.array([[grid.x.nodes[i + n * (axis == 0)], grid.y.nodes[j + n * (axis == 1)]] for n in (0, 1)])
+    height = np.broadcast_to(points[2, near, None], i.shape)
+    found = between_edges(scene, grid, axis, i, j, ends, height)
+
+    at_ends = np.array([*ends.swapaxes(0, 1), [height.clip(0)] * 2]).reshape(3, -1)
+    ez = next(_terms(scene, grid, at_ends, [2])).reshape(2, *i.shape, -1)
+    ez["weight"] *= (share * weight * found.of_ez)[..., None]
+    level["k"], level["across"] = found.level.repeat(2, axis=1) + CORNERS[:, 2], 0
+    level["weight"] *= np.abs(1 - CORNERS[:, 2] - found.part.repeat(2, axis=1))
+
+    changed, suits = np.hstack([level, *ez.reshape(2, len(near), -1)]), found.holds.all(axis=1)
+    terms = np.zeros((len(plain), changed.shape[1]), TERM)
+    terms[:, : plain.shape[1]], terms[near[suits]] = plain, changed[suits]
+    return terms

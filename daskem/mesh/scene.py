@@ -19,7 +19,7 @@ from daskem.maps.projection import Site
 from daskem.maps.terrain import Surface, read_terrain
 from daskem.mesh.debye import Materials, material_table
 from daskem.mesh.grid import Grid
-from daskem.mesh.skin import terrain_skin
+from daskem.mesh.impedance import skin_times
 from daskem.mesh.solids import Solids, centres, shifts_to_nodes
 from daskem.scenario import Box, Footprint, FootprintFile, Scenario
 from daskem.scenario.messages import place, suggest
@@ -61,6 +61,15 @@ class Scene:
     @property
     def buildings(self) -> Solids:
         return self.solids.take(~self.solids.top_follows)
+
+    @property
+    def regions(self) -> Solids:
+        return self.solids.take(self.solids.top_follows)
+
+    @property
+    def soils(self) -> np.ndarray:
+        """The materials of the ground's layers and regions."""
+        return np.union1d(self.strata.material, self.solids.material[self.solids.top_follows])
 
     @property
     def relief(self) -> float:
@@ -137,7 +146,11 @@ def build_scene(scenario: Scenario) -> Scene:
     materials = material_table(list(map(scenario.material, builder.materials)), scenario.domain.smallest_cell)
     if site.origin and not scenario.domain.origin:
         builder.note("domain.origin", "taken from the map: lon = {}, lat = {}.".format(*site.origin))
-    return Scene(materials, strata, solids, surface, builder.report, site.crs)
+    scene = Scene(materials, strata, solids, surface, builder.report, site.crs)
+    if len(times := skin_times(materials, scene.soils, scenario.domain, scene.relief > 0)):
+        cost = f"up to {len(times)} more in each cell of it, which take time and memory"
+        builder.note("ground", f"Debye poles stand for its skin depth: {cost}.")
+    return replace(scene, materials=materials.with_times(times), report=builder.report)
 
 
 def has_distant_strike(scenario: Scenario) -> bool:
@@ -216,8 +229,6 @@ class _Builder:
             with self.reading("ground.terrain.file", terrain.file) as where:
                 surface, notes = read_terrain(terrain, self.site, self.scenario.domain.smallest_cell)
                 self.note(where, *notes)
-                if skin := terrain_skin(self.scenario, float(surface.heights.max())):
-                    self.note(where, skin.note)
                 return surface
         return Surface(np.zeros((2, 2)), self.site.half_size)
 

@@ -5,13 +5,13 @@ Only columns that differ, and levels that differ, are worked out. A column's sum
 fixed by its own surroundings, so its bits do not depend on the region asked for.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from daskem.constants import C0
-from daskem.mesh.averaging import conductors, edge_medium, line_and_volume
+from daskem.mesh.averaging import conductors, edge_medium, least_open, line_and_volume
 from daskem.mesh.conformal import REACH, WHOLE, conform
 from daskem.mesh.grid import Grid, Region
 from daskem.mesh.media import Media
@@ -22,6 +22,7 @@ from daskem.mesh.ragged import changes, distinct, fingerprint
 from daskem.mesh.scene import Scene
 from daskem.mesh.stacks import Stacks, weighed
 from daskem.mesh.stencils import Stencils, column_keys
+from daskem.mesh.topsoil import has_topsoil, with_topsoil
 
 SLAB_NODES, FEWEST_LEVELS = 200_000, 24
 """Levels are taken in slabs of about this size. That bounds memory, and skips the air above low buildings."""
@@ -38,16 +39,28 @@ class _Slab(NamedTuple):
 
 def voxelize(scene: Scene, grid: Grid, region: Region) -> Media:
     """The materials of the columns in `region`. What reaches a side runs on through its layer."""
-    slabs = list(_slabs(scene, grid, region))
+    slabs, floors = zip(*_slabs(scene, grid, region), strict=True)
     first, profile = distinct(fingerprint(*(slab.kind.ravel() for slab in slabs)))
-    values, k = np.empty((len(first), *slabs[0].values.shape[1:3], len(grid.z.nodes))), 0
-    for kind, part in slabs:
-        values[..., k : k + part.shape[-1]] = part[kind.flat[first]]
-        k += part.shape[-1]
+    values, least = _stacked(slabs, first), _stacked(floors, first)
+    if has_topsoil(scene):
+        old, profile, values = with_topsoil(values, profile, scene, grid, region)
+        least = least[old]
+    np.maximum(values[:, 0], least, out=values[:, 0])
     return Media(profile.reshape(region.shape), values[:, 0], values[:, 1], values[:, -1], values[:, 2:-1])
 
 
-def _slabs(scene: Scene, grid: Grid, region: Region) -> Iterator[_Slab]:
+def _stacked(slabs: Sequence[_Slab], columns: np.ndarray) -> np.ndarray:
+    """The values of some columns, from bottom to top."""
+    levels = sum(slab.values.shape[-1] for slab in slabs)
+    values, k = np.empty((len(columns), *slabs[0].values.shape[1:-1], levels)), 0
+    for kind, part in slabs:
+        values[..., k : k + part.shape[-1]] = part[kind.flat[columns]]
+        k += part.shape[-1]
+    return values
+
+
+def _slabs(scene: Scene, grid: Grid, region: Region) -> Iterator[tuple[_Slab, _Slab]]:
+    """Each slab's materials, and the least eps_r that keeps it stable."""
     i0, i1, j0, j1 = region.grown(REACH)
     x, x_index = window(grid.x, i0, i1, runs_on=True)
     y, y_index = window(grid.y, j0, j1, runs_on=True)
@@ -73,8 +86,8 @@ def _slabs(scene: Scene, grid: Grid, region: Region) -> Iterator[_Slab]:
         k = np.flatnonzero((start <= level_of) & (level_of < stop))
         first, kind = distinct(fingerprint(_digest(slab.values), _digest(added)))
         values, added = (part[first].take(level_of[k] - lowest, axis=-1) for part in (slab.values, added))
-        np.maximum(values[:, 0], stable[:, k] + added, out=values[:, 0])
-        yield _Slab(kind[slab.kind], values)
+        kind = kind[slab.kind]
+        yield _Slab(kind, values), _Slab(kind, stable[:, k] + added)
         start = stop
 
 
@@ -130,14 +143,20 @@ def _average(
     mu_r = scene.materials.mu_r
     values[:, -1] = _permeability(stencils, mu_r[None, present], cells, duals) if (mu_r != 1).any() else 1
 
-    terrain = scene.strata.material if scene.relief else scene.strata.material[:0]
-    shut = conductors(scene.materials, grid.dt, terrain)[:, present]
+    terrain = scene.soils if scene.relief else scene.soils[:0]
+    shut = conductors(scene.materials, grid, terrain)[:, present].astype(float)
+    if len(terrain):
+        shut = np.r_[shut, shut[:1] * least_open(scene.materials, grid, terrain)[present]]
     faces = [
         stencils.on_face(cells, shut, 0),
         stencils.on_face(cells, shut, 1),
         weighed(shut, stencils.over_area(nodes, "cell", "cell")),
     ]
-    return values, np.stack(faces, axis=2).swapaxes(0, 1)
+    shut = np.stack(faces, axis=2)
+    if len(terrain):
+        is_cut = (shut[0] > WHOLE) & (shut[0] < 1 - WHOLE)
+        shut[0, is_cut] = np.minimum(shut[0, is_cut], 1 - shut[2, is_cut] / shut[0, is_cut])
+    return values, shut[:2].swapaxes(0, 1)
 
 
 def _permeability(stencils: Stencils, mu_r: np.ndarray, cells: np.ndarray, duals: np.ndarray) -> np.ndarray:

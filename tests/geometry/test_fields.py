@@ -124,32 +124,49 @@ def test_a_plateau_between_nodes_is_flat_ground(tmp_path, level):
     assert (errors(fields(whole), exact_fields(legs(whole), points, times_of(whole))) < 0.02).all()
 
 
-@pytest.mark.parametrize(("sigma", "levels"), [(0.001, [13, 14.6]), (0.01, [11.2, 11.85])])
-def test_a_lossy_plateau_matches_the_sommerfeld_integral(tmp_path, sigma, levels):
-    """A knoll in a second corner keeps the plateau off the nodes."""
+def land(folder, level, summit):
+    """A plateau, with a hollow in one far corner and a peak in another."""
 
-    def on(ground):
-        soil = {"soil": {"eps_r": 10, "sigma": sigma}}
-        return strike(points, {"size": [400, 300, 100]}, materials=soil, ground=ground, duration=3e-6)
+    def height(x, y):
+        return np.select(
+            [np.hypot(x - 180, y - 130) < 12, np.hypot(x - 180, y + 130) < 12], [0, summit], level
+        )
 
-    def land(level):
-        def height(x, y):
-            return level * (np.hypot(x - 180, y - 130) > 12.0) + (20 - level) * (
-                np.hypot(x - 180, y + 130) < 12
-            )
+    return terrain(folder / "dem.tif", lambda x, y: height(x, y).astype(float), half=250)
 
-        return terrain(tmp_path / "dem.tif", height, half=250)
 
-    points = [(80, 0, 0), (80, 0, 10)]
-    flat = on({"material": "soil"})
-    exact = sommerfeld(legs(flat), points, times_of(flat), Soil(sigma))
-    # The second level is under a tenth of a cell below a node, where Er misses the 5% that it has elsewhere.
-    for level, limit in zip(levels, (0.05, 0.1), strict=True):
-        found = fields(on({"material": "soil", "terrain": land(float(level))}))
-        radial = np.abs(found[0] - exact.Ex).max(axis=0) / np.abs(exact.Ex).max(axis=0)
-        print(sigma, level, *(f"{error:.1%}" for error in (*errors(found, exact), *radial)))
-        assert (errors(found, exact) < 0.01).all()
-        assert (radial < limit).all()
+def assert_sommerfeld(soil, *grounds):
+    """Er and Ez each within 5% of its own peak: on the surface 70 to 250 m away, and 2 and 10 m above it."""
+    points = [(0, 0, 0), (83, 0, 0), (180, 0, 0), (83, 0, 2), (83, 0, 10)]
+    materials = {"soil": {"eps_r": soil.eps_r, "sigma": soil.sigma}, "rock": {"eps_r": 4, "sigma": 1e-4}}
+    wholes = [
+        strike(points, {"size": [400, 300, 100]}, materials=materials, ground=ground, duration=3e-6)
+        for ground in grounds
+    ]
+    exact = np.array(sommerfeld(legs(wholes[0]), points, times_of(wholes[0]), soil))[[0, 2]]
+    found = np.array([fields(whole)[[0, 2]] for whole in wholes])
+    er, ez = (np.abs(found - exact).max(axis=2) / np.abs(exact).max(axis=1)).max(axis=0)
+    print(f"{soil.sigma} S/m: Er {er[:3].max():.1%}, above it {er[3:].max():.1%}, Ez {ez.max():.1%}")
+    assert er.max() < 0.05 and ez.max() < 0.05
+
+
+@pytest.mark.parametrize("sigma", [0.001, 0.01])
+@pytest.mark.parametrize(
+    ("levels", "summit"), [((10, 10.4, 13, 15, 17, 18.2, 18.7, 19.3, 19.8), 20), ((310.4, 314.5, 318.7), 320)]
+)
+def test_a_lossy_plateau_matches_the_sommerfeld_integral(tmp_path, sigma, levels, summit):
+    folders = [tmp_path / str(level) for level in levels]
+    for folder in folders:
+        folder.mkdir()
+    lands = (land(folder, level, summit) for folder, level in zip(folders, levels, strict=True))
+    assert_sommerfeld(Soil(sigma), *({"material": "soil", "terrain": each} for each in lands))
+
+
+@pytest.mark.parametrize("soil", [Soil(0.001), Soil(0.01), Soil(4, 80)], ids=["poor", "good", "sea"])
+def test_a_wide_region_matches_the_sommerfeld_integral(tmp_path, soil):
+    region = {"material": "soil", "footprint": [[-900, -900], [900, -900], [900, 900], [-900, 900]]}
+    flat = {"material": "rock", "regions": [region]}
+    assert_sommerfeld(soil, flat, flat | {"terrain": land(tmp_path, 17, 20)})
 
 
 @pytest.mark.parametrize("model", ["alipio_visacro", "longmire_smith"])
@@ -178,16 +195,25 @@ def test_soil_and_steel_run_into_the_layer_without_an_echo():
 
 
 @pytest.mark.parametrize(
-    "soil", [{"sigma": 1e-4}, {"sigma": 1e-2}, {"sigma": 4}, {"sigma": 1e-3, "model": "longmire_smith"}]
+    ("soil", "hilly"),
+    [
+        *(({"sigma": sigma}, False) for sigma in (1e-4, 1e-2, 4)),
+        ({"sigma": 1e-3, "model": "longmire_smith"}, False),
+        ({"sigma": 1e-2}, True),
+    ],
 )
-def test_nothing_grows_in_a_hundred_thousand_steps(soil):
+def test_nothing_grows_in_a_hundred_thousand_steps(tmp_path, soil, hilly):
+    ground = {"material": "soil"}
+    if hilly:
+        ground["terrain"] = terrain(tmp_path / "dem.tif", lambda x, y: 6 * np.sin(x / 9) * np.cos(y / 13))
+        ground["regions"] = [{"material": "sea", "footprint": [[-30, 3], [0, 8], [0, 30], [-30, 30]]}]
     pulse = CHANNEL | {"at": [-10, 0], "current": CURRENT | {"tau1": 1e-7, "tau2": 1e-6}}
     buildings = [box((9, 2), (19, 17), 19.8, "pec", angle=5), box((-10, -20), (15, 19.5), 13)]
     whole = strike(
         [(-15, 15, 5)],
         {"size": [40, 40, 30], "layers": 4},
         materials={"soil": soil if "model" in soil else soil | {"eps_r": 10}},
-        ground={"material": "soil"},
+        ground=ground,
         buildings=buildings,
         channel=pulse,
         duration=1.9e-3,

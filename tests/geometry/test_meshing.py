@@ -182,19 +182,30 @@ def test_the_step_is_stable_for_the_assembled_system(ground):
 
 
 @pytest.mark.parametrize(
-    ("material", "refine", "thickest", "note"),
+    ("material", "relief", "river", "poles"),
     [
-        ("soil", [], 2.1, "the mesh is refined by { z = [0, 20], cell = 2.1 }"),
-        ("soil", [{"z": [0, 20], "cell": 10}], 10, "add a domain.refine of { z = [0, 20], cell = 2.1 }"),
-        ("soil", [{"z": [0, 20], "cell": 2}], 2, "the lowest ground"),
-        ("sea", [], 10, "add a domain.refine of { z = [0, 20], cell = 0.11 }"),
-        ("pec", [], 10, "the lowest ground"),
+        ("soil", 20, [], 3),
+        ("sea", 20, [], 6),
+        ("soil", 0, ["sea"], 4),
+        ("soil", 0, [], 0),
+        ("pec", 20, [], 0),
     ],
 )
-def test_lossy_terrain_gets_thin_cells_where_they_are_cheap(tmp_path, material, refine, thickest, note):
-    ground = {"material": material, "terrain": terrain(tmp_path / "dem.tif", lambda x, y: 20.0 * (x > 0))}
-    scene, grid = mesh({"size": [100, 100, 100], "refine": refine}, ground=ground)
-    assert (
-        0.9 * thickest < grid.z.sizes[(grid.z.centres > 0) & (grid.z.centres < 20)].max() < 1.001 * thickest
-    )
-    assert note in scene.report.notes[-1]
+def test_the_skin_depth_costs_poles_but_no_cells_or_steps(tmp_path, material, relief, river, poles):
+    ground = {
+        "material": material,
+        "terrain": terrain(tmp_path / "dem.tif", lambda x, y: float(relief) * (x > 0)),
+        "regions": [{"material": name, "footprint": [[0, 0], [40, 0], [0, 40]]} for name in river],
+    }
+    scene, grid = mesh(ground=ground)
+    assert grid.dt == mesh()[1].dt and grid.z.sizes[grid.z.centres > 0] == pytest.approx(10)
+    assert len(scene.pole_times) == poles
+    assert (f"skin depth: up to {poles} more" in scene.report.notes[-1]) == (poles > 0)
+
+
+@pytest.mark.parametrize("level", [10, 12.5, 16.25, 19.6875])
+def test_a_plateau_conducts_as_much_as_its_soil(tmp_path, level):
+    ground = {"material": "soil", "terrain": terrain(tmp_path / "dem.tif", lambda x, y: level * (x > -30.0))}
+    scene, grid = mesh(ground=ground)
+    sigma = dense(scene, grid).sigma[node(grid.x, 20), node(grid.y, 0), :2, 1:]
+    assert sigma @ grid.z.duals[1:] == pytest.approx(0.01 * (level - grid.z.centres[0]), rel=1e-4)

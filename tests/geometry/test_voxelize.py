@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import shapely
 
+from daskem.constants import EPS0
 from daskem.errors import DaskemError, ScenarioError
 from daskem.mesh.grid import Region
 from daskem.mesh.pieces import Segments, Spans, cut
@@ -178,7 +179,9 @@ def test_a_column_has_the_same_bits_in_any_region(tmp_path, monkeypatch, seed, h
     scene, grid = busy_scene(tmp_path, seed, hilly)
     whole, random = dense(scene, grid), np.random.default_rng(seed)
     assert whole.eps_r.min() >= 1 - 1e-9 and whole.mu_r.min() > 0 and np.isfinite(whole.eps_r).all()
-    assert whole.sigma.min() == 0 and whole.delta_eps.min() == 0
+    # Passive: the poles of negative strength never take away more than the edge conducts.
+    taken = EPS0 * np.einsum("ijpak,p->ijak", -whole.delta_eps.clip(max=0), 1 / scene.pole_times)
+    assert whole.sigma.min() == 0 and (taken <= whole.sigma).all()
     for n in range(18):
         monkeypatch.setattr("daskem.mesh.voxelize.SLAB_NODES", 1 if n % 3 else 10**6)
         monkeypatch.setattr("daskem.mesh.voxelize.FEWEST_LEVELS", 3 + n % 5)
