@@ -12,6 +12,9 @@ from daskem.kernels.layout import ELECTRIC, LANES, Tables
 from daskem.kernels.processor import prefetch
 from daskem.kernels.simd import column_at, fma, inline, load, load_unaligned, spread, store
 
+# The next of taller columns would push this one out of the cache.
+TALLEST_FETCHED = 1000
+
 
 class Stencil(NamedTuple):
     """Where one half-step of one column finds its words."""
@@ -66,7 +69,7 @@ def through_material(
 @inline
 def fetch_ahead(words: np.ndarray, s: Stencil, n: int, k: int, in_x: bool, in_y: bool) -> None:
     """Ask for what the next columns along y will need. Rows are too short for the processor to guess."""
-    record = abs(s.beside_y - s.own)
+    record = abs(s.beside_y - s.own) * (n <= TALLEST_FETCHED)
     prefetch(words, s.beside_x + record + n + 2 * k)
     if in_x:
         prefetch(words, s.x_memory + record + 2 * k)
@@ -84,7 +87,8 @@ def update_span(
     """Update levels k0 to k1. `meets` says whether they lie in the x, y and z layers, and in material."""
     in_x, in_y, in_z, in_material = meets
     n, half = tables.height, s.half
-    x_row, y_row, z_rows = tables.along_x[i, half], tables.along_y[j, half], 3 * half * n
+    x_row, y_row = tables.along_x[np.uint64(i), half], tables.along_y[np.uint64(j), half]
+    z_rows = 3 * half * n
     dx, ax, bx = spread(words, x_row[0]), spread(words, x_row[1]), spread(words, x_row[2])
     dy, ay, by = spread(words, y_row[0]), spread(words, y_row[1]), spread(words, y_row[2])
     vertical = s.own + (-1 if half == ELECTRIC else 1)
@@ -151,8 +155,8 @@ def update_air(
 ) -> None:
     """Update from level k, above all material, to the top."""
     high = tables.high_layer_start
-    update_span(words, tables, s, i, j, k, high, (in_x, in_y, False, False))
-    update_span(words, tables, s, i, j, max(k, high), tables.height, (in_x, in_y, True, False))
+    update_span(words, tables, s, i, j, k, min(high, tables.levels), (in_x, in_y, False, False))
+    update_span(words, tables, s, i, j, max(k, high), tables.levels, (in_x, in_y, True, False))
 
 
 @inline
@@ -161,9 +165,10 @@ def update_half(words: np.ndarray, tables: Tables, half: int, i: int, j: int) ->
     s, column = find_stencil(tables, half, i, j), column_at(tables, i, j)
     low, high = tables.low_layer_end, tables.high_layer_start
     in_x, in_y = column.x_memory != 0, column.y_memory != 0
-    k, air = 0, max(s.top, low)
-    if low == 0 and air <= high and not (in_x or in_y):
-        update_span(words, tables, s, i, j, 0, air, (False, False, False, True))
+    k, air = 0, min(max(s.top, low), tables.levels)
+    if low == 0 and not (in_x or in_y):
+        update_span(words, tables, s, i, j, 0, min(air, high), (False, False, False, True))
+        update_span(words, tables, s, i, j, high, air, (False, False, True, True))
         k = air
     while k < air:
         end = low if k < low else high if k < high else air

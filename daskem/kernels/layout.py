@@ -79,6 +79,8 @@ class Tables(NamedTuple):
     """All that stays the same for one block, halo included, from step to step."""
 
     height: int
+    levels: int
+    """Those that can change, in whole vectors. Nothing does on a conducting lid."""
     columns: np.ndarray
     """`COLUMN` over (i, j)."""
     along_x: np.ndarray

@@ -13,6 +13,7 @@ IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
 # MXCSR's flush-to-zero and denormals-are-zero bits, or FPCR's flush-to-zero.
 FLUSH_SUBNORMALS = 0x8040 if IS_X86 else 1 << 24
+CACHE_LINE = 64
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -43,16 +44,22 @@ def peek(_: Any, counters: Any, index: Any) -> Any:
     return types.int64(counters, types.intp), build
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start to bring an element's cache line in. The index may lie outside the array."""
+def _prefetch_into(level: int) -> Any:
+    @intrinsic
+    def prefetch(_: Any, array: Any, index: Any) -> Any:
+        """Start to bring an element's line into that cache. The index may lie outside the array."""
 
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t)
-        read, keep, data = INT32(0), INT32(3), INT32(1)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            address = builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t)
+            read, locality, data = INT32(0), INT32(4 - level), INT32(1)
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, locality, data)
 
-    return types.void(array, types.intp), build
+        return types.void(array, types.intp), build
+
+    return prefetch
+
+
+prefetch, prefetch_far = _prefetch_into(1), _prefetch_into(2)
 
 
 @intrinsic

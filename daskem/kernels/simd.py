@@ -7,6 +7,7 @@ gives the same bits on every path. `daskem.kernels.cuda.compiler` defines the sa
 import operator
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
@@ -24,7 +25,8 @@ inline: Any = njit(
 
 @inline
 def column_at(tables: Tables, i: int, j: int) -> Any:
-    return tables.columns[i, j]
+    # Unsigned indices spare numba its test for negative ones.
+    return tables.columns[np.uint64(i), np.uint64(j)]
 
 
 class Vector(types.Type):

@@ -38,14 +38,16 @@ from daskem.kernels.layout import (
     Tables,
 )
 from daskem.kernels.processor import (
+    CACHE_LINE,
     FLUSH_SUBNORMALS,
     float_mode,
     increment,
     let_others_run,
     peek,
+    prefetch_far,
     set_float_mode,
 )
-from daskem.kernels.simd import fma, has_nan, inline, load, spread
+from daskem.kernels.simd import column_at, fma, has_nan, inline, load, spread
 from daskem.kernels.tiling import tile_block
 
 NEXT_TILE, NON_FINITE = -1, -2
@@ -53,7 +55,7 @@ NEXT_TILE, NON_FINITE = -1, -2
 
 @inline
 def step_column(words: np.ndarray, tables: Tables, round_: Round, t: int, i: int, j: int) -> None:
-    has_entries, first = tables.columns[i, j].has_entries, tables.first
+    has_entries, first = column_at(tables, i, j).has_entries, tables.first
     flat = i * tables.columns.shape[1] + j
     if has_entries:
         for index in range(first[flat, TAPS], first[flat + 1, TAPS]):
@@ -92,7 +94,11 @@ def step_tile(
     words: np.ndarray, tables: Tables, round_: Round, tile: np.ndarray, counters: np.ndarray
 ) -> None:
     t0, t1, u0, u1, v0, v1 = tile[0], tile[1], tile[2], tile[3], tile[4], tile[5]
+    (nx, ny), line = tables.columns.shape, CACHE_LINE // words.itemsize
+    lines = len(words) // (nx * ny * line * (t1 - t0)) + 1
     for u in range(u0, u1):
+        # Each u brings in one new row from memory. The one before asks for it, a few lines with each column.
+        ahead = column_at(tables, min(max(u + 2 - t0, 0), nx - 1), min(max(v0 - t0, 0), ny - 1)).start
         for t in range(t0, t1):
             i, active = u - t, round_.active[t]
             if not active[0] <= i < active[1]:
@@ -101,6 +107,9 @@ def step_tile(
             for moment in range(2 * t, 2 * t + 2):
                 if moment > 2 * t:
                     for j in range(j0, j1):
+                        for _ in range(lines):
+                            prefetch_far(words, ahead)
+                            ahead += line
                         step_column(words, tables, round_, t, i, j)
                 if round_.first_capture[moment] < round_.first_capture[moment + 1]:
                     for j in range(j0, j1):
@@ -152,7 +161,7 @@ def in_threads(threads: int, work: Callable[[int], object]) -> None:
 
 def sweep(words: np.ndarray, tables: Tables, round_: Round, threads: int) -> bool:
     """Take a round's steps in place, and say whether the fields are still finite."""
-    column_bytes = 6 * tables.height * words.itemsize
+    column_bytes = words.nbytes // tables.columns.size
     tiles = tile_block(tables.columns.shape, column_bytes, len(round_.active), threads)
     counters = np.zeros(len(tiles) + 2, np.int64)
     in_threads(threads, lambda _: draw_tiles(words, tables, round_, tiles, counters))

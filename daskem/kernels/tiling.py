@@ -6,16 +6,16 @@ from functools import lru_cache
 import numpy as np
 
 CACHE_BYTES = 900_000
-DEEPEST = 8
-LONGEST = 96
+SHALLOWEST, DEEPEST = 4, 16
+NARROWEST, LONGEST = 10, 96
 
 
 @lru_cache(maxsize=16)
 def tile_block(shape: tuple[int, int], column_bytes: int, steps: int, threads: int) -> np.ndarray:
     """Rows of (t0, t1, u0, u1, v0, v1) and the three tiles to wait for, or -1, in the order to run them."""
     cached_columns = CACHE_BYTES // column_bytes
-    depth = int(np.clip(math.isqrt(cached_columns) // 2 + 1, 2, DEEPEST))
-    length, width = LONGEST, max(cached_columns // (depth + 2), depth)
+    depth = int(np.clip(math.isqrt(cached_columns) // 2 + 1, SHALLOWEST, DEEPEST))
+    length, width = LONGEST, max(cached_columns // (depth + 2), NARROWEST)
     if threads > 1:
         # Successive slabs of steps start three diagonals apart, so a third of a slab's tiles can run at once.
         side = max(math.isqrt(shape[0] * shape[1] // (8 * threads)), 2)

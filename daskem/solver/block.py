@@ -8,6 +8,7 @@ import numpy as np
 
 from daskem.errors import RunError
 from daskem.kernels.layout import Round
+from daskem.kernels.processor import CACHE_LINE
 from daskem.kernels.sweep import in_threads, sweep
 from daskem.mesh.grid import FIELDS, Region, is_half
 from daskem.solver.coefficients import Memo
@@ -18,7 +19,6 @@ from daskem.solver.outputs import Outputs, Patch
 from daskem.solver.state import Piece
 from daskem.solver.tables import BlockTables
 
-CACHE_LINE = 64
 LONGEST_SWEEP = 512
 SAMPLES_PER_SWEEP = 4_000_000
 

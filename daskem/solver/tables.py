@@ -14,6 +14,7 @@ from daskem.kernels.layout import (
     WALL,
     WALL_STENCIL,
     Tables,
+    whole_vectors,
 )
 from daskem.mesh.grid import Axis, Grid, Region
 from daskem.solver.branches import BlockBranches
@@ -83,6 +84,7 @@ class BlockTables:
         stencils = _joined(WALL_STENCIL, [wall.stencils(coefficients) for wall in second_order], on_walls)
         self.tables = Tables(
             height=records.height,
+            levels=records.height if walls else int(whole_vectors(grid.z.cells)),
             columns=columns,
             along_x=np.ascontiguousarray(along_x, dtype),
             along_y=np.ascontiguousarray(along_y, dtype),

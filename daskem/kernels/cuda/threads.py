@@ -35,9 +35,8 @@ def update_levels(n: int, words: np.ndarray, tables: Tables, half: int) -> None:
     i, j = split(flat, tables.along_y.shape[0])
     s, column = find_stencil(tables, half, i, j), column_at(tables, i, j)
     in_z = k < tables.low_layer_end or k >= tables.high_layer_start
-    update_span(
-        words, tables, s, i, j, k, k + 1, (column.x_memory != 0, column.y_memory != 0, in_z, k < s.top)
-    )
+    meets = column.x_memory != 0, column.y_memory != 0, in_z, k < s.top
+    update_span(words, tables, s, i, j, k, min(k + 1, tables.levels), meets)
 
 
 def update_h(n: int, words: np.ndarray, tables: Tables) -> None:
