@@ -24,7 +24,7 @@ dependencies:
   - tomli-w>=1.1
   - typer>=0.16
   - xarray>=2026.9
-  - zarr>=3.1
+  - zarr>=3.1.6
   # Optional features, tests and linters
   - furo>=2024.8
   - h5netcdf>=1.6

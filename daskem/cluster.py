@@ -48,7 +48,7 @@ def start_local(workers: int | None, threads: int, *, set_as_default: bool = Tru
             raise
         raise RunError(f"The workers did not start ({error}) {MAIN_GUARD}") from None
     log.info("Dask dashboard: %s", cluster.dashboard_link)
-    client = Client(cluster, set_as_default=set_as_default)
+    client = Client(cluster, set_as_default=set_as_default, direct_to_workers=True)
     spare_from_interrupts(client)
     return client
 

@@ -1,4 +1,4 @@
-"""Work that only some columns have: sources, lumped parts, Mur walls, running peaks and snapshots."""
+"""Work that only some columns have: probes, sources, lumped parts, Mur walls, peaks and snapshots."""
 
 from typing import Any
 
@@ -6,7 +6,17 @@ import numpy as np
 
 from daskem.kernels.formulas import Value, mix, squared_length
 from daskem.kernels.layout import LANES, Round, Tables
-from daskem.kernels.simd import column_at, inline, larger, load, load_unaligned, spread, store
+from daskem.kernels.simd import column_at, fma, inline, larger, load, load_unaligned, spread, store
+
+
+@inline
+def record(words: np.ndarray, tables: Tables, round_: Round, t: int, index: int) -> None:
+    """A sum spans its column and those to the north and east, which have yet to take this step too."""
+    total = 0.0
+    for term in range(tables.sums[index], tables.sums[index + 1]):
+        tap = tables.taps[term]
+        total = fma(tap.weight, np.float64(words[tap.word]), total)
+    round_.samples[t, index] = total
 
 
 @inline

@@ -11,7 +11,7 @@ import numpy as np
 
 LANES = 8
 ELECTRIC, MAGNETIC = 0, 1
-E_SOURCES, H_SOURCES, BRANCHES, NODES, WALLS, PEAKS, TAPS = range(7)
+E_SOURCES, H_SOURCES, BRANCHES, NODES, WALLS, PEAKS, SUMS = range(7)
 PEAK_FIELDS = ("E", "H", "dHdt")
 
 
@@ -71,6 +71,7 @@ PEAK = _record(
     half=np.int32,
     field=np.int32,
 )
+TAP = _record(word=np.uint64, weight=np.float64)
 # Adds weight x a box (i0, i1, j0, j1, k0, k1) of one component to `Round.frames`, from `target` on.
 CAPTURE = _record(target=np.int64, weight=np.float64, box=(np.int32, 6), component=np.int32)
 
@@ -105,8 +106,9 @@ class Tables(NamedTuple):
     wall_stencils: np.ndarray
     """One for each wall entry under second-order Mur, and otherwise empty."""
     peaks: np.ndarray
+    sums: np.ndarray
+    """Where each weighted sum that is recorded at every step begins in `taps`, and where the last ends."""
     taps: np.ndarray
-    """The words to record at every step."""
 
 
 class Round(NamedTuple):
@@ -120,7 +122,7 @@ class Round(NamedTuple):
     """Source waveforms over (wave, n), where sample `lead` belongs to the first step."""
     lead: int
     samples: np.ndarray
-    """The taps before each step, over (step, tap)."""
+    """The sums before each step and after the last, over (step, sum), in float64."""
     captures: np.ndarray
     first_capture: np.ndarray
     """Where `captures` begin, before (2 t) and after (2 t + 1) step t."""

@@ -21,6 +21,7 @@ from daskem.kernels.entries import (
     charge,
     conduct,
     inject,
+    record,
     track_peak,
 )
 from daskem.kernels.layout import (
@@ -32,7 +33,7 @@ from daskem.kernels.layout import (
     MAGNETIC,
     NODES,
     PEAKS,
-    TAPS,
+    SUMS,
     WALLS,
     Round,
     Tables,
@@ -50,7 +51,7 @@ from daskem.kernels.processor import (
 from daskem.kernels.simd import column_at, fma, has_nan, inline, load, spread
 from daskem.kernels.tiling import tile_block
 
-NEXT_TILE, NON_FINITE = -1, -2
+NEXT_TILE, TILES_DONE, NON_FINITE = -1, -2, -3
 
 
 @inline
@@ -58,8 +59,8 @@ def step_column(words: np.ndarray, tables: Tables, round_: Round, t: int, i: int
     has_entries, first = column_at(tables, i, j).has_entries, tables.first
     flat = i * tables.columns.shape[1] + j
     if has_entries:
-        for index in range(first[flat, TAPS], first[flat + 1, TAPS]):
-            round_.samples[t, index] = words[tables.taps[index]]
+        for index in range(first[flat, SUMS], first[flat + 1, SUMS]):
+            record(words, tables, round_, t, index)
     update_half(words, tables, MAGNETIC, i, j)
     if has_entries:
         for index in range(first[flat, H_SOURCES], first[flat + 1, H_SOURCES]):
@@ -140,6 +141,9 @@ def _compile(fingerprint: int) -> Callable[..., int]:
                     let_others_run()
             step_tile(words, tables, round_, tiles[index], counters)
             increment(counters, index)
+            if increment(counters, len(counters) + TILES_DONE) == len(tiles) - 1:
+                for index in range(len(tables.sums) - 1):
+                    record(words, tables, round_, len(round_.active), index)
         set_float_mode(mode)
         return fingerprint
 
@@ -163,6 +167,6 @@ def sweep(words: np.ndarray, tables: Tables, round_: Round, threads: int) -> boo
     """Take a round's steps in place, and say whether the fields are still finite."""
     column_bytes = words.nbytes // tables.columns.size
     tiles = tile_block(tables.columns.shape, column_bytes, len(round_.active), threads)
-    counters = np.zeros(len(tiles) + 2, np.int64)
+    counters = np.zeros(len(tiles) + 3, np.int64)
     in_threads(threads, lambda _: draw_tiles(words, tables, round_, tiles, counters))
     return not counters[NON_FINITE]

@@ -79,10 +79,12 @@ def series_of(outputs: Outputs) -> Series:
 
 def series_totals(model: Model, parts: list[Series]) -> np.ndarray:
     """Over (step, series). The order of the additions does not depend on the blocks."""
-    order = np.concatenate([part.order for part in parts])
-    by_series = np.lexsort(order.T[::-1])
-    values = np.concatenate([part.values for part in parts], axis=1).take(by_series, axis=1)
-    series, first = np.unique(order[by_series, 0], return_index=True)
+    _, order, values = parts[0]
+    if len(parts) > 1:
+        order = np.concatenate([part.order for part in parts])
+        by_series = np.lexsort(order.T[::-1])
+        order, values = order[by_series], np.hstack([part.values for part in parts]).take(by_series, axis=1)
+    series, first = np.unique(order[:, 0], return_index=True)
     count = sum(readings.count for readings in model.readings)
     if len(series) == len(order) == count:
         return values
@@ -162,5 +164,5 @@ class SeriesWriter:
         if (path := f"{group}/{variable}") not in self._arrays:
             self._arrays[path] = zarr.open_array(
                 self.location.zarr_store(strict=self._written), path=path, mode="r+", zarr_format=3
-            )
+            ).with_config({"write_empty_chunks": True})
         return self._arrays[path]

@@ -15,7 +15,7 @@ from daskem.mesh.readings import Readings, field_units
 from daskem.solver.model import Map, Model
 
 TOP_GROUPS = ("probes", "voltages", "currents", "snapshots", "peaks")
-SERIES_CHUNK_VALUES = 32_768
+SERIES_CHUNK_VALUES = 262_144
 MAP_CHUNK_VALUES = 4_000_000
 _SILENCING = threading.Lock()
 

@@ -20,7 +20,7 @@ from daskem.solver.state import Piece
 from daskem.solver.tables import BlockTables
 
 LONGEST_SWEEP = 512
-SAMPLES_PER_SWEEP = 4_000_000
+SAMPLES_PER_SWEEP = 2_000_000
 
 
 class NonFiniteError(RunError):
@@ -72,7 +72,7 @@ class BlockSolver:
         At step 0, no pieces stand for fields at rest. Returns the owned columns and their outputs.
         """
         state, outputs = self.gather(source()), Outputs()
-        length = int(np.clip(SAMPLES_PER_SWEEP // (len(self.tables.taps) + 1), 8, LONGEST_SWEEP))
+        length = int(np.clip(SAMPLES_PER_SWEEP // len(self.tables.sums), 8, LONGEST_SWEEP))
         step = start
         while step < stop:
             end = self.snapshots.sweep_end(step, min(step + length, stop))
@@ -117,7 +117,7 @@ class BlockSolver:
 
     def _sweep(self, words: np.ndarray, start: int, stop: int, end: int) -> Outputs | None:
         """Take steps start to stop, on the way to `end`. None means that the fields overflowed."""
-        samples = np.zeros((stop - start + 1, len(self.tables.taps)), words.dtype)
+        samples = np.zeros((stop - start + 1, len(self.probes.order)))
         captures = self.snapshots.due(start, stop)
         waves = np.array(self.model.sources.waves(start - self.lead, stop), np.float64, order="C")
         round_ = Round(
@@ -125,7 +125,6 @@ class BlockSolver:
         )
         if stop > self.model.sources.quiet_steps and not self._take_steps(words, round_):
             return None
-        samples[-1] = words[self.tables.taps]
         return Outputs([self.probes.series(start, samples)], list(captures.patches(round_.frames)))
 
     def _take_steps(self, words: np.ndarray, round_: Round) -> bool:

@@ -11,7 +11,7 @@ class Series(NamedTuple):
 
     step: int
     order: np.ndarray
-    """Over (sum, 3): the series, counted through all groups, and the column that anchors this part."""
+    """Sorted, over (sum, key): the series, counted through all groups, then what sets this part apart."""
     values: np.ndarray
     """Over (step, sum)."""
 

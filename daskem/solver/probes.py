@@ -1,9 +1,10 @@
 """Reading a block's share of the time series."""
 
 import numpy as np
+from numba import njit
 
 from daskem.constants import Z0
-from daskem.kernels.series import sum_taps
+from daskem.kernels.layout import TAP
 from daskem.mesh.grid import Region
 from daskem.mesh.readings import TERM, Readings
 from daskem.solver.coefficients import Coefficients
@@ -12,27 +13,49 @@ from daskem.solver.state import Records
 
 
 class Probes:
+    """Weighted sums, each over at most 2 x 2 columns, which the kernels take at the south-western one."""
+
     def __init__(
         self, groups: list[Readings], owned: Region, records: Records, coefficients: Coefficients
     ) -> None:
         terms = _terms_in(groups, owned)
         keys = np.column_stack([terms["series"], terms["anchor"]])
+        place = np.column_stack([terms["i"], terms["j"]])
+        keys = np.column_stack([keys, (place - _least(place, keys)) // 2])
         self.order, first, sum_of = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        terms = terms[np.argsort(sum_of, kind="stable")]
-        self.first = np.r_[0, np.cumsum(np.bincount(sum_of))].astype(np.uint32)
-        self.is_magnetic = terms["component"][self.first[:-1]] >= 3
-        self.weights = (
+        self.is_magnetic = terms["component"][first] >= 3
+        corners = records.flat_column(*_least(place, keys)[first].T)
+        by_corner = np.argsort(corners, kind="stable")
+        self.columns, self.slots = corners[by_corner], by_corner.argsort().astype(np.uint32)
+        terms = terms[np.argsort(self.slots[sum_of], kind="stable")]
+        self.first = np.r_[0, np.cumsum(np.bincount(sum_of)[by_corner])].astype(np.uint32)
+        self.taps = np.zeros(len(terms), TAP)
+        self.taps["word"] = records.field_word(terms["i"], terms["j"], terms["k"], terms["component"])
+        self.taps["weight"] = (
             terms["weight"] * _shares(terms, coefficients) / np.where(terms["component"] < 3, 1, Z0)
         )
-        words = records.field_word(terms["i"], terms["j"], terms["k"], terms["component"])
-        self.words, first, taps = np.unique(words, return_index=True, return_inverse=True)
-        self.taps = taps.astype(np.uint32)
-        self.columns = records.flat_column(terms["i"], terms["j"])[first]
 
     def series(self, step: int, samples: np.ndarray) -> Series:
-        """From the taps before each step and after the last. H is averaged to the times of E."""
-        sums = sum_taps(samples, self.taps, self.weights, self.first)
-        return Series(step, self.order, np.where(self.is_magnetic, (sums[:-1] + sums[1:]) / 2, sums[:-1]))
+        """From the kernels' sums before each step and after the last, which it overwrites."""
+        _sort_and_centre(samples, self.slots, self.is_magnetic)
+        return Series(step, self.order, samples[:-1])
+
+
+@njit(nogil=True, cache=True)
+def _sort_and_centre(samples: np.ndarray, slots: np.ndarray, is_magnetic: np.ndarray) -> None:
+    """H is averaged to the times of E."""
+    for step in range(len(samples) - 1):
+        now, later = samples[step].copy(), samples[step + 1]
+        for index, slot in enumerate(slots):
+            samples[step, index] = (now[slot] + later[slot]) / 2 if is_magnetic[index] else now[slot]
+
+
+def _least(values: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """For each row of values, the least in each column among the rows with the same key."""
+    _, first, group = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    least = values[first]
+    np.minimum.at(least, group, values)
+    return least[group]
 
 
 def _terms_in(groups: list[Readings], owned: Region) -> np.ndarray:

@@ -75,11 +75,11 @@ class BlockTables:
             _joined(
                 PEAK, [p.entries() for p in self.peaks], [records.flat_column(*p.owner) for p in self.peaks]
             ),
-            (self.probes.words, self.probes.columns),
+            (self.probes.first[:-1], self.probes.columns),
         ]
         counts = np.stack([np.bincount(flat + 1, minlength=padded.size + 1) for _, flat in lists], axis=1)
         columns["has_entries"] = counts[1:].any(axis=1).reshape(padded.shape)
-        e_sources, h_sources, branch_entries, nodes, wall_entries, peaks, taps = map(_by_column, lists)
+        e_sources, h_sources, branch_entries, nodes, wall_entries, peaks = map(_by_column, lists[:-1])
         second_order = walls if grid.boundary == "mur2" else []
         stencils = _joined(WALL_STENCIL, [wall.stencils(coefficients) for wall in second_order], on_walls)
         self.tables = Tables(
@@ -102,7 +102,8 @@ class BlockTables:
             walls=wall_entries,
             wall_stencils=_by_column(stencils) if second_order else stencils[0],
             peaks=peaks,
-            taps=taps,
+            sums=self.probes.first,
+            taps=self.probes.taps,
         )
 
 

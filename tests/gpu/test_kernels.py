@@ -98,7 +98,7 @@ def test_words_beyond_32_bits(gpu, scenario):
 
     model, shift = build_model(scenario()), 2**32 + 2**31
     near, far = on_gpu(model, gpu), on_gpu(model, gpu)
-    moved = {"taps": far.tables.taps + shift}
+    moved = {}
     for name, table in far.tables._asdict().items():
         if fields := WORD_FIELDS.intersection(np.asarray(table).dtype.names or ()):
             moved[name] = table.copy()

@@ -28,7 +28,7 @@ from numba_cuda_mlir.numba_cuda.np.numpy_support import from_dtype
 
 from daskem.kernels.cuda.threads import THREAD_LANES
 from daskem.kernels.curl import Stencil
-from daskem.kernels.layout import BRANCH, COLUMN, INJECTION, PEAK, WALL
+from daskem.kernels.layout import BRANCH, COLUMN, INJECTION, PEAK, TAP, WALL
 
 BLOCK_THREADS = 128
 ALIGNMENT = 16
@@ -96,7 +96,7 @@ def _build_field(_: Any, builder: Any, target: Any, record: Any, name: str) -> N
     builder.store_var(target, builder.from_storage(kind, stored))
 
 
-for _record in COLUMN, INJECTION, BRANCH, WALL, PEAK:
+for _record in COLUMN, INJECTION, BRANCH, WALL, PEAK, TAP:
     lowering_registry.lower_getattr_generic(from_dtype(_record))(_build_field)
 refresh_registries()
 

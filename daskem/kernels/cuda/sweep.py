@@ -46,13 +46,15 @@ class GpuSweep:
         inputs = self._upload(round_._replace(**outputs))
         # Compiled now, so that the first snapshot does not hold up the steps.
         self._launch(threads.capture_box, 0, words, self.tables, inputs, 0)
-        with gpu.graph(self._step(words, inputs)) as step:
+        launches = self._step(words, inputs)
+        with gpu.graph(launches) as step:
             for moment in range(2 * len(round_.active)):
                 if moment % 2:
                     step()
                 for index in range(round_.first_capture[moment], round_.first_capture[moment + 1]):
                     size = np.diff(round_.captures["box"][index])[::2].prod(dtype=np.int64)
                     gpu.start(self._launch(threads.capture_box, size, words, self.tables, inputs, index))
+        gpu.start(launches[0])  # the sums after the last step
         round_.samples[:], round_.frames[:] = np.asarray(inputs.samples), np.asarray(inputs.frames)
         return self._is_finite(words, round_.active[-1])
 
@@ -65,7 +67,7 @@ class GpuSweep:
         )
         peaks = len(tables.peaks) * LANES // THREAD_LANES
         return [
-            launch(threads.record_taps, len(tables.taps), words, tables.taps, round_, clock),
+            launch(threads.record_sums, len(tables.sums) - 1, words, tables, round_, clock),
             launch(threads.update_h, cells, words, tables),
             h_sources,
             launch(threads.update_e, cells, words, tables),

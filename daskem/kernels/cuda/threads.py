@@ -13,6 +13,7 @@ from daskem.kernels.entries import (
     charge,
     conduct,
     inject,
+    record,
     track_peak,
 )
 from daskem.kernels.layout import ELECTRIC, LANES, MAGNETIC, Round, Tables
@@ -79,8 +80,8 @@ def track_peaks(n: int, words: np.ndarray, tables: Tables, columns: np.ndarray) 
     track_peak(words, tables, tables.peaks[entry], i, j, lane)
 
 
-def record_taps(n: int, words: np.ndarray, taps: np.ndarray, round_: Round, clock: np.ndarray) -> None:
-    round_.samples[clock[0], n] = words[taps[n]]
+def record_sums(n: int, words: np.ndarray, tables: Tables, round_: Round, clock: np.ndarray) -> None:
+    record(words, tables, round_, clock[0], n)
 
 
 def tick(n: int, clock: np.ndarray) -> None:
