@@ -8,6 +8,7 @@ dependencies:
   - cloudpickle>=3
   - dask>=2026.11
   - fsspec>=2025.5
+  - google-crc32c>=1.5
   - matplotlib-base>=3.9
   - numba>=0.68
   - numcodecs>=0.14

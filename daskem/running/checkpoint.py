@@ -15,11 +15,11 @@ from zarr.codecs import Crc32cCodec
 
 from daskem.errors import DamagedStoreError
 from daskem.mesh.grid import Region
+from daskem.running.word_files import read_rows, write_words
 from daskem.solver.state import Piece
 from daskem.storage import Commit, Location
 
 CHUNK_BYTES = 4 * 2**20
-BATCH_BYTES = 16 * 2**20
 
 
 class DamagedCheckpointError(DamagedStoreError):
@@ -52,11 +52,9 @@ class Checkpoint:
         length = state.nbytes // word
         # Equal chunks, because Zarr pads a short last one.
         chunk = -(-length // -(-state.nbytes // CHUNK_BYTES))
-        words = _create(group, "words", (length,), (chunk,), state.words.dtype)
+        _create(group, "words", (length,), (chunk,), state.words.dtype)
         runs = [run for strip in self._strips(state.region) for run in state.crop(strip).runs()]
-        batch = chunk * (BATCH_BYTES // CHUNK_BYTES)
-        for start in range(0, length, batch):
-            words[start : start + batch] = _slice_of(runs, start, start + batch)
+        write_words(self.folder / f"{block}/words", chunk, runs)
 
     def load(self, wanted: Region) -> Iterator[Piece]:
         """Pieces that together cover a region, a few rows at a time."""
@@ -80,26 +78,17 @@ class Checkpoint:
             strip_sizes = all_sizes[:, strip.j0 - region.j0 : strip.j1 - region.j0]
             row_starts = offset + np.r_[0, strip_sizes.sum(axis=1, dtype=np.int64).cumsum()]
             offset, part = row_starts[-1], strip.overlap(wanted)
-            batch = max(BATCH_BYTES // (int(np.diff(row_starts).max()) * words.dtype.itemsize), 1)
-            for i0 in range(part.i0, part.i1, batch) if part.size else ():
-                rows = strip._replace(i0=i0, i1=min(i0 + batch, part.i1))
-                first, last = rows.i0 - region.i0, rows.i1 - region.i0
-                values = np.asarray(words[row_starts[first] : row_starts[last]])
-                yield Piece.packed(rows, values, strip_sizes[first:last]).crop(wanted)
+            if not part.size:
+                continue
+            rows = slice(part.i0 - region.i0, part.i1 - region.i0 + 1)
+            files = self.folder / f"{block}/words"
+            for first, stop, values in read_rows(files, words.chunks[0], words.dtype, row_starts[rows]):
+                found = strip._replace(i0=part.i0 + first, i1=part.i0 + stop)
+                yield Piece.packed(found, values, strip_sizes[rows][first:stop]).crop(wanted)
 
     def _strips(self, region: Region) -> list[Region]:
         inner = [region.j0 + self.halo, region.j1 - self.halo] if 0 < 2 * self.halo <= region.shape[1] else []
         return [region._replace(j0=j0, j1=j1) for j0, j1 in pairwise(sorted({region.j0, *inner, region.j1}))]
-
-
-def _slice_of(runs: list[np.ndarray], start: int, stop: int) -> np.ndarray:
-    """A slice of the runs' concatenation, without making the whole."""
-    parts = []
-    for run in runs:
-        if start < len(run) and stop > 0:
-            parts.append(run[max(start, 0) : stop])
-        start, stop = start - len(run), stop - len(run)
-    return np.asarray(parts[0]) if len(parts) == 1 else np.concatenate(parts)
 
 
 def _create(

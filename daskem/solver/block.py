@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -105,8 +106,8 @@ class BlockSolver:
         state = None
         for piece in pieces:
             state = state or self._allocate()
-            threads = self.threads if piece.nbytes > 4_000_000 else 1
-            in_threads(threads, lambda share: state.copy_from(piece, share, threads))  # noqa: B023
+            threads = self.threads if piece.nbytes > 2_000_000 else 1
+            in_threads(threads, partial(state.copy_from, piece, shares=threads))
         return state or self.at_rest()
 
     def _active(self, start: int, stop: int, end: int) -> np.ndarray:
