@@ -21,17 +21,21 @@ from daskem.mesh.voxelize import voxelize
 
 NARROWEST, NARROWEST_ON_TERRAIN = 0.15, 0.35
 """In a gap that is a smaller part of its edge the field is too rough, so the next edge out is read."""
-STEEPEST = 0.1
-"""On a steeper slope, E along the ground is lost in the level part of the normal field."""
+STEEPEST = 1.0
+"""On a steeper slope Ez is too small a part of the normal field to tell the rest."""
 
 
 def near_a_building(scene: Scene, grid: Grid, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """Which points of the map may have a building between the nodes round them."""
     reach = 2 * max(grid.x.sizes.max(), grid.y.sizes.max())
-    around = shapely.STRtree(shapely.box(x - reach, y - reach, x + reach, y + reach))
-    near = np.zeros(len(x), bool)
-    near[around.query(scene.buildings.outline)[1]] = True
-    return near
+    return _meet_a_building(scene, shapely.box(x - reach, y - reach, x + reach, y + reach))
+
+
+def _meet_a_building(scene: Scene, shapes: np.ndarray, predicate: str | None = None) -> np.ndarray:
+    """By their bounds alone, unless a predicate is given."""
+    meets = np.zeros(shapes.shape, bool)
+    meets.flat[shapely.STRtree(shapes.ravel()).query(scene.buildings.outline, predicate)[1]] = True
+    return meets
 
 
 def in_a_conductor(scene: Scene, x: np.ndarray, y: np.ndarray, height: np.ndarray) -> np.ndarray:
@@ -95,8 +99,8 @@ def across_gaps(
 class Between(NamedTuple):
     """How to read a level component of E in some columns."""
 
-    level: np.ndarray
-    """The k of the lower of two edges."""
+    levels: np.ndarray
+    """The k of two edges, along the last axis."""
     part: np.ndarray
     """The upper edge's weight."""
     of_ez: np.ndarray
@@ -107,7 +111,7 @@ class Between(NamedTuple):
 def between_edges(
     scene: Scene, grid: Grid, axis: int, i: np.ndarray, j: np.ndarray, ends: np.ndarray, height: np.ndarray
 ) -> Between:
-    """For heights in m above lossy terrain, in columns of edges whose `ends` are over (end, x or y, ...)."""
+    """For heights in m above terrain, in columns of edges whose `ends` are over (end, x or y, ...)."""
 
     def sigma_at(axis: int, k: np.ndarray) -> np.ndarray:
         nodes = np.stack(np.broadcast_arrays(i.reshape(-1, 1), j.reshape(-1, 1), k), axis=-1)
@@ -116,16 +120,22 @@ def between_edges(
     top, length = topsoil(scene, grid, axis, i.ravel(), j.ravel(), sigma_at), (ends[1] - ends[0])[axis]
     level, sunk, is_found = (values.reshape(i.shape) for values in (top.level, top.sunk, top.is_found))
     slope = (scene.ground_height(*ends[1]) - scene.ground_height(*ends[0])) / length
-    # The heights of the edge under the top one, of that itself, and of the next two.
-    heights = grid.z.nodes.take(np.add.outer(np.arange(-1, 3), level), mode="clip")
-    heights -= meshed_height(scene, grid, *ends.mean(axis=0))
+    # The edge under the top one, that itself, and the first two that are clear of the ground.
+    highest = meshed_height(scene, grid, *ends.swapaxes(0, 1)).max(axis=0)
+    clear = np.maximum(
+        np.searchsorted(grid.z.nodes, highest + NARROWEST_ON_TERRAIN * grid.z.sizes[level]), level + 1
+    )
+    levels = np.array([level - 1, level, clear, clear + 1]).clip(0, grid.z.cells)
+    heights = grid.z.nodes[levels] - meshed_height(scene, grid, *ends.mean(axis=0))
     heights[1] = -sunk
     span = (heights[1:3] <= height).sum(axis=0)
     low, high = (np.choose(span + side, heights) for side in (0, 1))
     holds = is_found & (np.abs(slope) < STEEPEST) & (low <= height) & (height < high)
+    holds &= ~_meet_a_building(scene, shapely.linestrings(np.moveaxis(ends, (0, 1), (-2, -1))), "intersects")
     part = np.divide(height - low, high - low, out=np.zeros(i.shape), where=holds)
     tilt, gradient = -slope * (1 - part) * (height >= 0) / 2, (height.clip(0) - part * high) / length
-    return Between(level - 1 + span, part, np.array([tilt - gradient, tilt + gradient]) * (span == 1), holds)
+    of_ez = np.array([tilt - gradient, tilt + gradient]) * (span == 1)
+    return Between(np.stack([np.choose(span + side, levels) for side in (0, 1)], axis=-1), part, of_ez, holds)
 
 
 def _edges_in_line(scene: Scene, grid: Grid, axis: int, index: np.ndarray) -> tuple[np.ndarray, ...]:

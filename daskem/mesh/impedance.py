@@ -62,16 +62,14 @@ def skin_times(materials: Materials, soils: np.ndarray, domain: Domain, has_reli
     """The relaxation times in s that the surface of some soils needs, and that the materials lack."""
     dx, dy, dz = domain.cell
     step = 1 / (C0 * math.hypot(1 / dx, 1 / dy, 1 / dz))
-    soils = np.unique(soils[materials.sigma[soils] * step / EPS0 <= METAL])
-    if len(soils) < 2 - has_relief:
+    soils = soils[materials.sigma[soils] * step / EPS0 <= METAL]
+    if len(soils) < (1 if has_relief else 2):
         return np.zeros(0)
     eps_r, sigma = materials.eps_r[soils], materials.sigma[soils]
     # Terrain lies among the air's cells. Its second rung is up to two of them down, and flat cells grow.
     thickness = 2 * (dz if has_relief else thinnest_cell(eps_r, sigma, step, dx**-2 + dy**-2))
-    diffusion, shortest = (
-        MU0 * (materials.mu_r[soils] * sigma).max() * thickness**2,
-        SHORTEST * max(dx, dy, dz) / C0,
-    )
+    diffusion = MU0 * (materials.mu_r[soils] * sigma).max() * thickness**2
+    shortest = SHORTEST * max(domain.cell) / C0
     times = shortest * SPACING ** np.arange(math.log(max(LONGEST * diffusion / shortest, 1), SPACING))
     return times[(np.abs(np.log(times[:, None] / materials.pole_times)) > math.log(SPACING) / 2).all(axis=1)]
 
@@ -87,11 +85,10 @@ def top_edges(materials: Materials, column: Column, cell: float) -> np.ndarray:
     response = np.array([s * EPS0, s**0, *(s * EPS0 / (1 + s * time) for time in materials.pole_times)])
     shunt, series = table @ response, s * MU0 * materials.mu_r[layers, None]
     true, deep = (_admittance(column, shunt, series, depth) for depth in (0, nodes[-1]))
-    weight = 1 / np.abs(true) / np.hypot(1, (BAND / RESOLVED) ** 2)
     rails = column.thicknesses(np.r_[0, nodes[2:]]) @ series
     rails[0] -= s * MU0 * column.sunk
     wanted = 1 / (1 / (true - column.paid[1] * response[0]) - s * MU0 * column.sunk)
-    weight *= np.abs(true / wanted) ** 2
+    weight = np.abs(true / wanted**2) / np.hypot(1, (BAND / RESOLVED) ** 2)
 
     def lacking(rungs: np.ndarray) -> np.ndarray:
         """The admittance that the top rung should have."""

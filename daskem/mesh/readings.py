@@ -10,7 +10,7 @@ from daskem.mesh.gaps import across_gaps, as_meshed, between_edges, in_a_conduct
 from daskem.mesh.grid import FIELDS, Grid, is_half
 from daskem.mesh.sampling import bracket, cell_of
 from daskem.mesh.scene import Scene
-from daskem.mesh.topsoil import has_topsoil
+from daskem.mesh.topsoil import edge_ends
 from daskem.scenario import Scenario
 
 CORNERS = np.array(list(product((0, 1), repeat=3)))
@@ -60,7 +60,7 @@ def probe_readings(scenario: Scenario, scene: Scene, grid: Grid) -> Readings:
     probes = scenario.all_probes
     x, y, height = points = np.array([(*probe.at, probe.z) for probe in probes], float).reshape(-1, 3).T
     parts = list(_terms(scene, grid, points, range(len(FIELDS))))
-    if scene.relief and has_topsoil(scene):
+    if scene.relief:
         parts[:2] = (_on_topsoil(parts[axis], scene, grid, axis, points) for axis in (0, 1))
     for component, part in enumerate(parts):
         part["series"] = component * len(probes) + np.arange(len(probes))[:, None]
@@ -164,7 +164,7 @@ def _outside_conductors(
 
 
 def _on_topsoil(plain: np.ndarray, scene: Scene, grid: Grid, axis: int, points: np.ndarray) -> np.ndarray:
-    """The terms of Ex or Ey, changed close to lossy terrain, whose top edges stand for its surface.
+    """The terms of Ex or Ey, changed close to terrain, whose top edges stand for its surface.
 
     In the cell that the ground cuts, Faraday's law round an edge's face adds terms of Ez at its two ends.
     """
@@ -173,14 +173,14 @@ def _on_topsoil(plain: np.ndarray, scene: Scene, grid: Grid, axis: int, points: 
         return plain
     level = _columns(grid, axis, *points[:2, near])
     i, j, share, weight = (level[name][:, ::2] for name in ("i", "j", "share", "weight"))
-    ends = np.array([[grid.x.nodes[i + n * (axis == 0)], grid.y.nodes[j + n * (axis == 1)]] for n in (0, 1)])
+    ends = edge_ends(grid, axis, i, j)
     height = np.broadcast_to(points[2, near, None], i.shape)
     found = between_edges(scene, grid, axis, i, j, ends, height)
 
     at_ends = np.array([*ends.swapaxes(0, 1), [height.clip(0)] * 2]).reshape(3, -1)
     ez = next(_terms(scene, grid, at_ends, [2])).reshape(2, *i.shape, -1)
     ez["weight"] *= (share * weight * found.of_ez)[..., None]
-    level["k"], level["across"] = found.level.repeat(2, axis=1) + CORNERS[:, 2], 0
+    level["k"], level["across"] = found.levels.reshape(level.shape), 0
     level["weight"] *= np.abs(1 - CORNERS[:, 2] - found.part.repeat(2, axis=1))
 
     changed, suits = np.hstack([level, *ez.reshape(2, len(near), -1)]), found.holds.all(axis=1)

@@ -1,4 +1,4 @@
-"""The highest level edges of lossy ground, which stand for its surface wherever that lies in their cell."""
+"""The highest level edges of the ground, which stand for its surface wherever that lies in their cell."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
@@ -34,7 +34,7 @@ class Topsoil(NamedTuple):
     kind: np.ndarray
     """An index into `columns`."""
     columns: list[Column | None]
-    """None where no edge does: on metal, on ground that hardly conducts, or under a building."""
+    """None where no edge does: on ground that hardly conducts, or under a building. Metal has no nodes."""
 
     @property
     def is_found(self) -> np.ndarray:
@@ -58,11 +58,13 @@ def topsoil(
     """`sigma_at(axis, k)` gives the conductivity of the columns' edges at levels over (column, 3)."""
     x, y = (_places(grid, n, n == axis)[index] for n, index in enumerate((i, j)))
     height, z = meshed_height(scene, grid, x, y), grid.z
-    level = (np.searchsorted(z.nodes, height + ON_A_NODE * z.sizes.min()) - 1).clip(0, z.cells - 1)
+    slack = ON_A_NODE * z.sizes.min()
+    level = (np.searchsorted(z.nodes, height + slack) - 1).clip(0, z.cells - 1)
     under, here, over = sigma_at(axis, (level[:, None] + [-1, 0, 1]).clip(0)).T
-    # On a slope, an edge may leave the ground although its middle is in it.
-    level = (level - (here == 0)).clip(0)
-    is_top = (np.maximum(here, under) > 0) & np.isfinite(here + under) & (over == 0)
+    # On a slope, an edge whose middle is in the ground may end outside it, and then carries no current.
+    lowest = meshed_height(scene, grid, *edge_ends(grid, axis, i, j).swapaxes(0, 1)).min(axis=0)
+    level = (level - ((here == 0) | (lowest < z.nodes[level] - slack))).clip(0)
+    is_top = (np.maximum(here, under) > 0) & (over == 0)
     steps = np.rint((height - z.nodes[level]) / z.sizes[level] * TERRAIN_STEPS).clip(0, TERRAIN_STEPS - 1)
 
     ground, layers = _grounds(scene, x, y)
@@ -72,6 +74,12 @@ def topsoil(
         find(layers[ground[n]], level[n], steps[n] / TERRAIN_STEPS) if is_top[n] else None for n in first
     ]
     return Topsoil(level, kind, columns)
+
+
+def edge_ends(grid: Grid, axis: int, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+    """Of the edges along a level axis in some columns, in m over (end, x or y, ...)."""
+    x, y = (partial(line.nodes.take, mode="clip") for line in (grid.x, grid.y))
+    return np.array([[x(i), y(j)], [x(i + (axis == 0)), y(j + (axis == 1))]])
 
 
 def _places(grid: Grid, axis: int, half: bool) -> np.ndarray:
@@ -105,11 +113,15 @@ def _column_finder(scene: Scene, grid: Grid) -> Callable[[Layers, int, float], C
     @lru_cache(maxsize=2**16)
     def find(layers: Layers, level: int, cover: float) -> Column | None:
         tops, materials = np.array(layers[0]), np.array(layers[1], int)
+        if 0 not in tops or not scene.materials.sigma[materials[0]]:
+            return None
+        if metal[materials[0]]:
+            return Column(*layers, nodes=())
         sizes = grid.z.sizes[level::-1][: RUNGS + 1].astype(np.float32).astype(float)
         nodes = np.r_[0, np.cumsum(sizes)] - (1 - cover) * sizes[0]
         nodes = nodes[nodes <= tops[metal[materials]].min(initial=np.inf) * (1 + ON_A_NODE)]
         # Only a good conductor's edges are moved to its surface.
-        if len(nodes) < 4 or 0 not in tops or not good[materials[tops < nodes[1]]].all():
+        if len(nodes) < 4 or not good[materials[tops < nodes[1]]].all():
             return None
         column = Column(*layers, tuple(nodes))
         [in_cell] = column.thicknesses(nodes[:2])
@@ -140,7 +152,8 @@ def with_topsoil(
     new_values, fit = values[profile[first]], _fitter(scene, grid)
     for axis, top in enumerate(found):
         edges, row = new_values[:, :-1, axis], np.flatnonzero(top.is_found[first])
-        fits = np.array([fit(column) if column else np.zeros((3, edges.shape[1])) for column in top.columns])
+        unchanged = np.zeros((3, edges.shape[1]))
+        fits = np.array([fit(column) if column and column.nodes else unchanged for column in top.columns])
         k, (meshed, *gains) = top.level[first[row]], fits[top.kind[first[row]]].swapaxes(0, 1)
         # An edge may hold less of this ground than a level one does. Taking out no more keeps it passive.
         held = np.divide(edges[row, :, k], meshed, out=np.ones_like(meshed), where=meshed > 0)

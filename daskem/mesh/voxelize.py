@@ -41,11 +41,13 @@ def voxelize(scene: Scene, grid: Grid, region: Region) -> Media:
     """The materials of the columns in `region`. What reaches a side runs on through its layer."""
     slabs, floors = zip(*_slabs(scene, grid, region), strict=True)
     first, profile = distinct(fingerprint(*(slab.kind.ravel() for slab in slabs)))
-    values, least = _stacked(slabs, first), _stacked(floors, first)
     if has_topsoil(scene):
-        old, profile, values = with_topsoil(values, profile, scene, grid, region)
-        least = least[old]
-    np.maximum(values[:, 0], least, out=values[:, 0])
+        old, profile, values = with_topsoil(_stacked(slabs, first), profile, scene, grid, region)
+        np.maximum(values[:, 0], _stacked(floors, first[old]), out=values[:, 0])
+    else:
+        for slab, floor in zip(slabs, floors, strict=True):
+            np.maximum(slab.values[:, 0], floor.values, out=slab.values[:, 0])
+        values = _stacked(slabs, first)
     return Media(profile.reshape(region.shape), values[:, 0], values[:, 1], values[:, -1], values[:, 2:-1])
 
 

@@ -7,7 +7,9 @@ from distributed import Client
 import daskem
 from daskem.analytic import Leg, Soil, exact_fields, sommerfeld
 from daskem.constants import C0
+from daskem.errors import ScenarioError
 from daskem.mesh.grid import FIELDS
+from daskem.solver.cautions import cautions
 from daskem.solver.model import build_model
 from tests.geometry.scenes import box, scenario, shared_file, terrain, write_geojson
 from tests.stepping import assert_same_bits, series
@@ -43,6 +45,10 @@ def plateau(folder, level):
     return terrain(
         folder / "dem.tif", lambda x, y: float(level) * (np.hypot(x - 170, y - 170) > 12.0), half=250
     )
+
+
+def peak(values):
+    return np.abs(values).max(axis=-2)
 
 
 def errors(found, wanted):
@@ -143,9 +149,12 @@ def assert_sommerfeld(soil, *grounds):
         strike(points, {"size": [400, 300, 100]}, materials=materials, ground=ground, duration=3e-6)
         for ground in grounds
     ]
-    exact = np.array(sommerfeld(legs(wholes[0]), points, times_of(wholes[0]), soil))[[0, 2]]
-    found = np.array([fields(whole)[[0, 2]] for whole in wholes])
-    er, ez = (np.abs(found - exact).max(axis=2) / np.abs(exact).max(axis=1)).max(axis=0)
+    whole_field = sommerfeld(legs(wholes[0]), points, times_of(wholes[0]), soil)
+    exact = np.array(whole_field)[[0, 2]]
+    found = np.array([fields(whole) for whole in wholes])
+    assert all((errors(each[..., 1:], np.array(whole_field)[..., 1:]) < 0.01).all() for each in found)
+    found = found[:, [0, 2]]
+    er, ez = (peak(found - exact) / peak(exact)).max(axis=0)
     print(f"{soil.sigma} S/m: Er {er[:3].max():.1%}, above it {er[3:].max():.1%}, Ez {ez.max():.1%}")
     assert er.max() < 0.05 and ez.max() < 0.05
 
@@ -169,6 +178,50 @@ def test_a_wide_region_matches_the_sommerfeld_integral(tmp_path, soil):
     assert_sommerfeld(soil, flat, flat | {"terrain": land(tmp_path, 17, 20)})
 
 
+@pytest.mark.parametrize(("slope", "sigma"), [(0.03, 0.001), (0.03, 0.01), (0.15, 0.01), (0.15, None)])
+def test_a_slope_is_flat_ground_turned(tmp_path, slope, sigma):
+    """The channel is at right angles to the slope, as far up as the current gets."""
+    cos, sin = np.array([1, slope]) / np.hypot(1, slope)
+    x = np.arange(0.0, 130, 7)
+    whole = strike(
+        [(at, 0, 0) for at in x],
+        {"size": [560, 400, 260]},
+        materials={"soil": {"eps_r": 10, "sigma": sigma or 0}},
+        ground={
+            "material": "soil" if sigma else "pec",
+            "terrain": terrain(tmp_path / "dem.tif", lambda x, y: slope * x, half=350),
+        },
+        channel=CHANNEL | {"path": [[-250 * sin, 0, 250 * cos]]},
+    )
+    flat = legs(whole), [((at + 70) / cos - 70, 0, 0) for at in x], times_of(whole)
+    exact = sommerfeld(*flat, Soil(sigma)) if sigma else exact_fields(*flat)
+    along, normal, found = exact.Ex, exact.Ez, fields(whole)
+    # The two parts of Ex may cancel, so it is held to the sum of their peaks.
+    ex = peak(found[0] - (cos * along - sin * normal)) / (cos * peak(along) + sin * peak(normal))
+    ez = peak(found[2] - (sin * along + cos * normal)) / peak(normal)
+    print(f"slope {slope}, {sigma} S/m: Ex {ex.max():.1%}, Ez {ez.max():.1%}")
+    # The gentle slope crosses one level of nodes. The current in the soil climbs a step there.
+    by_the_step = (slope < 0.1) & (np.abs(x + 280 - 10 / slope) < 20)
+    assert (ex < np.where(by_the_step, 0.2, 0.05)).all() and ez.max() < 0.05
+
+
+def test_a_probe_deep_in_coarse_terrain_is_warned_of(tmp_path):
+    points, ground = [(80, 0, 0), (80, 0, -3)], {"material": "soil", "terrain": land(tmp_path, 17, 20)}
+    coarse, fine = (
+        cautions(build_model(strike(points, {"size": [400, 300, 100]} | keys, ground=ground)))
+        for keys in ({}, {"refine": [{"z": [10, 20], "cell": 2}]})
+    )
+    assert [caution[:23] for caution in coarse] == ['probes "1": underground'] and not fine
+
+
+def test_a_probe_in_a_struck_building_is_refused():
+    keys = {"buildings": [box(height=60, name="tower")], "channel": {"strikes": "tower", "current": CURRENT}}
+    outside = [(21, 0, 10), (15, 0, 61)]
+    build_model(strike(outside, **keys))
+    with pytest.raises(ScenarioError, match='probes "2", "3": in the struck building "tower"'):
+        build_model(strike([*outside, (5, 5, 0), (20, 0, 60)], **keys))
+
+
 @pytest.mark.parametrize("model", ["alipio_visacro", "longmire_smith"])
 def test_dispersive_soil_matches_the_sommerfeld_integral(model):
     points, materials = [(80, 0, 0)], {"clay": {"sigma": 5e-4, "model": model}}
@@ -178,9 +231,9 @@ def test_dispersive_soil_matches_the_sommerfeld_integral(model):
     table = build_model(whole).scene.materials
     soil = Soil(5e-4, table.eps_r[1], poles=tuple(zip(table.delta_eps[1], table.pole_times, strict=True)))
     exact, plain = (sommerfeld(legs(whole), points, times_of(whole), each) for each in (soil, Soil(5e-4)))
-    found, peak = fields(whole), np.abs(exact.Ex).max()
-    assert np.abs(found[0] - exact.Ex).max() < 0.05 * peak
-    assert np.abs(plain.Ex - exact.Ex).max() > 0.2 * peak
+    found = fields(whole)
+    assert peak(found[0] - exact.Ex) < 0.05 * peak(exact.Ex)
+    assert peak(plain.Ex - exact.Ex) > 0.2 * peak(exact.Ex)
     assert (errors(found, exact) < 0.03).all()
 
 
