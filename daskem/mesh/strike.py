@@ -4,10 +4,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
+import shapely
 
 from daskem.analytic.legs import Echoes, Leg, Point
 from daskem.analytic.stroke import channel_legs
 from daskem.errors import DaskemError, ScenarioError
+from daskem.maps.footprints import some
 from daskem.mesh.deposit import cell_crossings, edge_densities
 from daskem.mesh.distant import distant_sources
 from daskem.mesh.footing import footing
@@ -33,6 +35,8 @@ def strike_sources(scenario: Scenario, scene: Scene, grid: Grid, foot: Point | N
     if has_distant_strike(scenario):
         return distant_sources(legs[0], scene, grid)
     _check_path(legs, channel, grid)
+    if channel.strikes and not foot:
+        _check_probes_outside(channel.strikes, scenario, scene)
     below_lid = [
         *(part for leg in legs for part in _below_lid(leg, grid)),
         *footing(_into_ground(legs), scene, grid),
@@ -69,6 +73,22 @@ def _check_path(legs: list[Leg], channel: Channel, grid: Grid) -> None:
             place = "[{:g}, {:g}, {:g}] m".format(*leg.start)
             key = f"path[{index}]" if index >= 0 else "strikes"
             raise ScenarioError([f"channel.{key}: {place} is not inside the domain. Enlarge domain.size."])
+
+
+def _check_probes_outside(name: str, scenario: Scenario, scene: Scene) -> None:
+    """A struck building is not meshed, so the fields in it would be those of a bare line in the air."""
+    buildings, probes = scene.buildings, scenario.all_probes
+    parts = buildings.take(buildings.name == name)
+    x, y, height = np.array([(*probe.at, probe.z) for probe in probes], float).reshape(-1, 3).T
+    part, probe = shapely.STRtree(shapely.points(x, y)).query(parts.outline, "intersects")
+    z = (scene.ground_height(x, y) + height)[probe]
+    inside = np.unique(probe[(height[probe] >= 0) & (parts.bottom[part] <= z) & (z <= parts.top[part])])
+    if names := [f'"{probes[n].name}"' for n in inside]:
+        problem = (
+            f'probes {some(names)}: in the struck building "{name}", whose currents are modelled as a line, '
+            "which gives no fields inside. Move them out, or build its conductors of wires and strike one."
+        )
+        raise ScenarioError([problem])
 
 
 def _join(excitations: Iterable[Excitation]) -> Sources:

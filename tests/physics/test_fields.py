@@ -74,7 +74,7 @@ def test_a_uniform_field_decays_in_epsilon_over_sigma(cell):
 
 
 STRIKES = {
-    "tower": town().changed({"buildings[0].name": "tower", "channel.strikes": "tower"}),
+    "tower": town().changed({"buildings[0].name": "tower", "channel.strikes": "tower", "probes[1].z": 70}),
     "tortuous": town().changed({"channel.path": [[20, 10, 30], [-35, 22, 90]]}),
     "distant": town(**SOIL).changed({"channel.at": [600, -300], "duration": "3.2 us"}),
 }

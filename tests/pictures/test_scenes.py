@@ -62,7 +62,9 @@ def test_a_run_has_its_scene_with_wires_on_the_grid(results):
 
 def test_the_channel_starts_on_the_building_that_it_strikes():
     changes = {"buildings[0].name": "tower", "channel.strikes": "tower", "channel.path": [[20, 0, 30]]}
-    [line] = plot.section(town().changed(changes)).findobj(lambda artist: artist.get_gid() == "channel")
+    [line] = plot.section(town(probes=[]).changed(changes)).findobj(
+        lambda artist: artist.get_gid() == "channel"
+    )
     np.testing.assert_allclose(line.get_xydata(), [[52, 63], [72, 93], [72, 3063]])
 
 
