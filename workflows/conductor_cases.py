@@ -1,7 +1,7 @@
 """Wires against exact results and a measurement. Each case takes a function that runs a scenario."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,9 +9,7 @@ import numpy as np
 
 from daskem.constants import C0, Z0
 from daskem.scenario import Scenario
-
-Solve = Callable[[Scenario], Mapping[str, Any]]
-"""Gives "time" in s, and for each group of series its variables over (time, probe)."""
+from workflows.field_cases import Solve
 
 THIN_WIRE_DATA = Path(__file__).parents[2] / "shared" / "data" / "thin-wire"
 
