@@ -229,6 +229,10 @@ class Matrix(NDArrayOperatorsMixin):
             unsupported(f"numpy.{ufunc.__name__}.{method}")
         return handler(ufunc, *inputs, **kwargs)
 
+    def __pow__(self, exponent: Any) -> Any:
+        """NumPy's operator takes a plain 2 as `square`, which gives booleans another type than `power`."""
+        return np.square(self) if type(exponent) is int and exponent == 2 else super().__pow__(exponent)
+
     def _parse(self, key: Any) -> indexing.Index:
         items = key if isinstance(key, tuple) else (key,)
         marked = (indexing.Distributed(i.value, i.ndim) if isinstance(i, Matrix) else i for i in items)

@@ -69,6 +69,7 @@ EXPRESSIONS = """
     np.linalg.matrix_power(a[:5], 0); v @ a; v @ v
     np.nan_to_num(np.log(a), nan=a.mean(0)); np.isclose(a, 0, atol=np.arange(5) / 3)
     np.ones(5).__imatmul__(a[:5]); np.ones((2, 5)).__imatmul__(a[:5]); (a * 50).astype(int).round(-1)
+    (a > 0) ** 2; (a > 0) ** 3; (a > 0) ** 2.0; (a > 0) ** np.int64(2); np.power(a > 0, 2)
     a.take([True, False], axis=0); v.take([]); np.dot(a.astype(np.float32), 2.5)
 """
 

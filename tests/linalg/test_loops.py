@@ -3,11 +3,13 @@
 import gc
 import runpy
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import daskem.linalg as la
+from daskem.linalg.engine import running
 from daskem.linalg.engine.layout import Resources
 from tests.linalg.helpers import eventually, held_bytes, same, sample, task_count
 
@@ -102,6 +104,38 @@ def test_a_matrix_too_large_to_keep_is_read_once_for_each_pass(tmp_path, cluster
         same(x.T @ (p - y), np.full(9, 3200.0))
     assert (tmp_path / "log").read_text() == "x" * 12
     eventually(lambda: held_bytes(cluster) == 0)
+
+
+def test_a_loop_learns_to_take_its_reductions_in_one_pass(monkeypatch):
+    passes = mock.Mock(wraps=running.fold)
+    monkeypatch.setattr(running, "fold", passes)
+
+    def step(x, w, odd=False):
+        hidden = np.tanh(x @ w)
+        error = 1 - hidden * 2
+        first = x.T @ error
+        if odd:  # The guesses are of the old values.
+            hidden += 1
+            return first, error.max(axis=0), hidden.T @ error, hidden
+        return first, error.sum(axis=0), hidden.T @ error, hidden.argmax(axis=0), hidden.min(), hidden
+
+    a = sample((5000, 40))
+    x, counts = la.asarray(a), []
+    for k in range(7):
+        w, odd = sample((40, 33), seed=k) / 9, k == 3
+        passes.reset_mock()
+        same(step(x, w, odd), step(a, w, odd), 1e-12)
+        counts.append(passes.call_count)
+    assert counts[:3] + counts[-1:] == [5, 1, 1, 1]
+
+
+def test_temporaries_are_overwritten_only_when_nothing_else_reads_them():
+    def results(x):
+        twice, once = -x, x + 1
+        return (twice * 2 + twice) * np.exp(-x[:1]), once.T @ np.exp(once), (x * 2 > 1) + 1.5, x
+
+    a = sample((3000, 50))
+    same(results(la.asarray(a)), results(a), 1e-12)
 
 
 def test_hybrid_reduction():

@@ -2,20 +2,20 @@
 
 import importlib
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from daskem.linalg.engine.layout import Shape, local, overlap
-from daskem.linalg.engine.ops import Array, Key, Map, Need, Op, Source, Stored, copy_into
+from daskem.linalg.engine.ops import Array, Key, Map, Need, Op, Product, Source, Stored, copy_into
 
-STRIP_BYTES = 2**19
+STRIP_BYTES = 2**20
 SPARE_BYTES = 2**24
 PROBE = 64
 """The length of the trial strip whose temporaries set the length of the real ones."""
@@ -70,6 +70,17 @@ def reach(recipe: Recipe, blocks: Iterable[Block]) -> set[Need]:
     return seen
 
 
+def _is_ufunc(op: Op) -> bool:
+    return isinstance(op, Map) and isinstance(op.function, np.ufunc)
+
+
+def _expendable(recipe: Recipe, blocks: Iterable[Block]) -> set[int]:
+    """The steps that fill a temporary of their own, which only one other step reads."""
+    readers = Counter(k for step in recipe for k in step.inputs)
+    once = {k for k, count in readers.items() if count == 1} - {block.step for block in blocks}
+    return {k for k in once if _is_ufunc(recipe[k].op) or isinstance(recipe[k].op, Product)}
+
+
 def _strip_length(temporaries: Sequence[int]) -> int:
     return max(PROBE, STRIP_BYTES * PROBE // max(temporaries))
 
@@ -102,6 +113,7 @@ class Evaluator:
         self.known: dict[Need, Array] = {}
         self.loaded: dict[Need, Array] = {}
         self.lent: list[Array] = []
+        self.expendable: set[int] = set()
 
     def resolve(self, argument: Any) -> Any:
         """An argument with its placeholders filled.
@@ -118,7 +130,7 @@ class Evaluator:
             return tuple(map(self.resolve, argument))
         return map(self.resolve, argument) if type(argument) is list else argument
 
-    def _scratch(self, shape: Shape, dtype: np.dtype, order: Literal["C", "F"] = "C") -> Array:
+    def _scratch(self, shape: Shape, dtype: np.dtype, order: Literal["C", "F"]) -> Array:
         spare = _spares.arrays[shape[0] * shape[1], dtype]
         self.lent.append(spare.pop() if spare else np.empty(shape[0] * shape[1], dtype))
         return self.lent[-1].reshape(shape, order=order)
@@ -133,7 +145,10 @@ class Evaluator:
             return self.known[k, rows, cols]
         op, inputs, shapes, dtype = self.recipe[k]
         shape = (len(rows), len(cols))
-        new: Callable[..., Array] = partial(self._scratch, shape, dtype) if out is None else lambda *_: out
+
+        def new(order: Literal["C", "F"] = "C") -> Array:
+            return self._scratch(shape, dtype, order) if out is None else out
+
         if 0 in shape:
             result = np.empty(shape, dtype)
         elif isinstance(op, Stored):
@@ -141,10 +156,23 @@ class Evaluator:
         elif isinstance(op, Source):
             result = self._from_loaded(k, rows, cols)
         else:
-            blocks = [self._read(inputs[n], r, c) for n, r, c in op.needs(rows, cols, shapes)]
+            needs = [(inputs[n], r, c) for n, r, c in op.needs(rows, cols, shapes)]
+            blocks = [self._read(*need) for need in needs]
+            if out is None and _is_ufunc(op):
+                out = self._overwritable(needs, shape, dtype)
             result = op.compute(rows, cols, blocks, new)
         self.known[k, rows, cols] = result = result.astype(dtype, copy=False)
         return result
+
+    def _overwritable(self, needs: Iterable[Need], shape: Shape, dtype: np.dtype) -> Array | None:
+        """An input that can take a ufunc's result, so that a chain of them stays in one buffer."""
+        for need in needs:
+            if need[0] in self.expendable and (self.known[need].shape, self.known[need].dtype) == (
+                shape,
+                dtype,
+            ):
+                return self.known.pop(need)
+        return None
 
     def _from_loaded(self, k: int, rows: range, cols: range) -> Array:
         for (step, r, c), array in self.loaded.items():
@@ -155,6 +183,7 @@ class Evaluator:
     def _load(self, blocks: Sequence[Block]) -> None:
         """Read each source once, over all that the blocks need of it."""
         self.loaded, self.known = {}, {}
+        self.expendable = _expendable(self.recipe, blocks)
         needs = reach(self.recipe, blocks)
         for k in {k for k, _, _ in needs}:
             if isinstance(op := self.recipe[k].op, Source):

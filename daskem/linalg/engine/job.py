@@ -1,7 +1,7 @@
 """A set of tasks that goes to the cluster together."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -69,7 +69,8 @@ def _is_costly(value: Value) -> bool:
 class Job:
     """Collects tasks, places each beside its data, and runs them."""
 
-    def __init__(self, *operands: Value) -> None:
+    def __init__(self, *operands: Value, last_use: bool = False) -> None:
+        """With `last_use`, the products that the operands are made from will hardly be wanted again."""
         self.cluster = scheduler.resources()
         self.calls: dict[Key, tuple[Call, str]] = {}
         self.inputs: dict[Key, Tile] = {}
@@ -77,9 +78,9 @@ class Job:
         self._recipes: dict[tuple[Value, ...], tuple[list[Step], dict[Value, int]]] = {}
         self._age = 0
         self._direct = True
-        self._keep_held(operands)
+        self._keep_held(operands, last_use)
 
-    def _keep_held(self, operands: Sequence[Value]) -> None:
+    def _keep_held(self, operands: Sequence[Value], last_use: bool) -> None:
         """Keep what the user still holds, if it is costly or would be computed a second time."""
         values = ancestry(operands)
         streams = any(isinstance(v.op, ops.Source) and not self.cluster.holds(v.nbytes) for v in values)
@@ -90,7 +91,8 @@ class Job:
             if value.op.cost or lazy.intersection(value.inputs):
                 lazy.add(value)
                 repeated = value.evaluated and fits
-                if (_is_costly(value) and not streams) or repeated or worth.intersection(value.inputs):
+                passing = streams or (last_use and isinstance(value.op, ops.Product))
+                if (_is_costly(value) and not passing) or repeated or worth.intersection(value.inputs):
                     worth.add(value)
             value.evaluated = True
             if value in worth and value.holders and fits:
@@ -212,6 +214,18 @@ class Job:
         """Set the job going, without waiting for it."""
         keep = [key for keys in self._output_keys().values() for key in keys]
         self._commit(scheduler.submit(self.calls, keep), self._age + 1)
+
+    def generate(self) -> Collection[Key]:
+        """As `start`, but tasks that need no others first run straight on the workers. Returns those done.
+
+        The scheduler then finds their results in memory, and can recompute them if a worker dies.
+        """
+        done: dict[Key, Tile] = {}
+        independent = not any(call.dependencies for call, _ in self.calls.values())
+        if independent and self.calls and self.cluster.holds(sum(value.nbytes for value in self.outputs)):
+            done, _ = scheduler.run_directly(self.calls, self.calls, ())
+        self.start()
+        return set(done)
 
     def finish(
         self, *refs: Ref, hold: Sequence[Ref] = (), light: bool = False, pipeline: bool = False

@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 from distributed import Client, Worker
 
 from daskem.linalg.engine import scheduler
 from daskem.linalg.engine.evaluate import Call
-from daskem.linalg.engine.ops import Key
+from daskem.linalg.engine.ops import Array, Key
 from daskem.linalg.engine.scheduler import Outcome, Placed, Tile
 
 
@@ -55,12 +56,18 @@ async def _hand_over(job: str, key: Key, dask_worker: Worker) -> Any:
     return None if isinstance(result, BaseException) else result
 
 
+async def _padded(job: str, key: Key, dask_worker: Worker) -> tuple[Array, Any]:
+    """Dask reads a message's first array into its header's buffer, from which it would have to be copied."""
+    return np.zeros(1), await _hand_over(job, key, dask_worker)
+
+
 async def _pull(worker: Worker, job: str, key: Key, source: str, turn: asyncio.Lock) -> Any:
     async with turn:
-        reply = await worker.rpc(source).run(function=pickle.dumps(_hand_over), args=pickle.dumps((job, key)))
-    if reply.get("result") is None:
+        reply = await worker.rpc(source).run(function=pickle.dumps(_padded), args=pickle.dumps((job, key)))
+    _, result = reply["result"]
+    if result is None:
         raise LookupError(key)
-    return scheduler.aligned(reply["result"])
+    return scheduler.aligned(result)
 
 
 async def _compute(worker: Worker, call: Call, pending: Mapping[Key, asyncio.Task[Any]]) -> Any:
@@ -127,12 +134,8 @@ async def _run(
     client: Client, shares: Mapping[str, _Share], keep: Collection[Key], send: Collection[Key]
 ) -> Outcome:
     job = scheduler.unique("relay")
-
-    async def succeeds(worker: str) -> bool:
-        replies = await client.run(_work, job, shares[worker], workers=[worker], on_error="ignore")
-        return replies.get(worker, False)
-
-    answers = await scheduler.from_the_living(client, {on: succeeds(on) for on in shares}, all_or_none=True)
+    requests = {on: scheduler.call_on(client, on, _work, job, share) for on, share in shares.items()}
+    answers = await scheduler.from_the_living(client, requests, all_or_none=True)
     if not all(map(answers.get, shares)):
         keep = send = ()
     return await scheduler.collect(client, _close, dict.fromkeys(shares, (job, keep, send)))

@@ -42,8 +42,8 @@ def persist(value: Value) -> None:
     if job.inputs and not job.has_history:
         job.finish(light=True)  # The scheduler could not recompute it, so bypassing it gives nothing up.
     else:
-        job.start()
-        scheduler.wait(value.tiles.values())
+        done = job.generate()
+        scheduler.wait([tile for key, tile in value.tiles.items() if key not in done])
 
 
 def shorten(value: Value) -> None:
@@ -134,10 +134,16 @@ def merge_down(job: Job, label: str, partials: list[Ref], merge: Merge) -> Ref:
 
 
 def fold(
-    label: str, kernel: Callable[..., Any], merge: Merge, items: Items, least: int = 1
+    label: str,
+    kernel: Callable[..., Any],
+    merge: Merge,
+    items: Items,
+    least: int = 1,
+    *,
+    last_use: bool = False,
 ) -> dict[Hashable, Any]:
     """Run `add_folds` and merge its small results on the client."""
-    job = Job(*{part.value: None for _, parts in items for part in parts})
+    job = Job(*{part.value: None for _, parts in items for part in parts}, last_use=last_use)
     partials = job.finish(*add_folds(job, label, kernel, merge, items, least), light=True)
     with np.errstate(all="ignore"):
         return _merge_partials(partials, merge)

@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import copy
 import itertools
 import time
 import uuid
@@ -20,7 +21,8 @@ import numpy as np
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
-from distributed import Client, Future, KilledWorker, Worker
+from distributed import Client, Future, KilledWorker, LocalCluster, Worker
+from distributed.protocol.pickle import dumps
 from distributed.system import MEMORY_LIMIT
 
 from daskem.cluster import current_client, spare_from_interrupts, start_local
@@ -187,7 +189,10 @@ def wait(tiles: Collection[Tile]) -> None:
     with _reporting_loss():
         while not all(future.status == "finished" for future in futures):
             for future in futures:
-                if future.status in ("error", "cancelled"):
+                if future.status == "error":
+                    # The client keeps the original, whose traceback would pin our callers' matrices for good.
+                    raise copy.copy(future.exception()).with_traceback(future.traceback())
+                if future.status == "cancelled":
                     future.result()
             try:
                 distributed.wait(futures, timeout=2)
@@ -228,10 +233,22 @@ async def _run_here(
     return kept["nbytes"], {key: results[key] for key in send}
 
 
+async def call_on(dask_client: Client, worker: str, function: Callable[..., Any], *args: Any) -> Any:
+    """A function's result on a worker, or None after any failure.
+
+    `Client.run` goes by the scheduler, which connects afresh each time, so it is only for distant workers.
+    """
+    if not (dask_client.direct_to_workers or isinstance(dask_client.cluster, LocalCluster)):
+        return (await dask_client.run(function, *args, workers=[worker], on_error="ignore")).get(worker)
+    try:
+        return (await dask_client.rpc(worker).run(function=dumps(function), args=dumps(args)))["result"]
+    except Exception:
+        return None
+
+
 async def _adopt(dask_client: Client, worker: str, function: Callable[..., Any], *args: Any) -> Outcome:
     """Call a function that gives a `Reply` on a worker, and tell the scheduler what it kept there."""
-    replies = await dask_client.run(function, *args, workers=[worker], on_error="ignore")
-    sizes, results = replies.get(worker, ({}, {}))
+    sizes, results = await call_on(dask_client, worker, function, *args) or ({}, {})
     tiles = {key: Tile(Future(key, dask_client), worker) for key in sizes}
     if tiles:
         holders = {key: [worker] for key in tiles}

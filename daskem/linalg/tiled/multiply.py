@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from daskem.linalg.engine import layout, ops, running, scheduler
+from daskem.linalg.engine import layout, ops, running, scheduler, sequels
 from daskem.linalg.engine.job import Job
 from daskem.linalg.engine.layout import Shape, is_small, local, overlap, spans
 from daskem.linalg.engine.ops import Array
@@ -29,7 +29,7 @@ def multiply(a: Value, b: Value) -> Value | Array:
         return Value(ops.Product(), [a, _ready(b)], dtype, bounded((a.cuts[0], (0, n)), dtype))
     if is_small(nbytes):
         return _assemble(
-            running.fold("matmul", _multiply_strip, np.add, _inner_items(a, b), 1024), (m, n), dtype
+            sequels.fold("matmul", _multiply_strip, np.add, _inner_items(a, b), 1024), (m, n), dtype
         )
     cluster = scheduler.resources()
     if nbytes <= cluster.tile_bytes and 2 * nbytes * len(cluster.slots) <= a.nbytes:
