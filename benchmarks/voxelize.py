@@ -71,7 +71,10 @@ def main(counts: list[int]) -> None:
     shifted = [block | {"at": np.add(block["at"], [3, 4]).tolist()} for block in city["buildings"]]
     measure("blocks between them", city | {"buildings": shifted})
     with tempfile.TemporaryDirectory() as folder:
-        measure("tall footprints", footprint_city(FOOTPRINTS, Path(folder) / "city.geojson", 400))
+        for tallest in 400, 1200:
+            measure(
+                f"up to {tallest} m tall", footprint_city(FOOTPRINTS, Path(folder) / "city.geojson", tallest)
+            )
         for count in counts:
             measure("GeoJSON footprints", footprint_city(count, Path(folder) / "city.geojson"))
 
