@@ -31,6 +31,11 @@ LOCAL_CONFIG = {
     "distributed.worker.memory.pause": False,
     "distributed.worker.profile.enabled": False,
     "distributed.scheduler.work-stealing": False,
+    # At their usual pace, these timers take 3% of a core from the workers.
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.tick.cycle": "5s",
+    "distributed.admin.system-monitor.interval": "2s",
+    "distributed.worker.memory.monitor-interval": "500ms",
     # glibc then reuses the memory of halos and chunks, where Dask's setting has it fault fresh pages in.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**26,
     "distributed.nanny.pre-spawn-environ.MALLOC_ARENA_MAX": 1,
