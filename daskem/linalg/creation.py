@@ -152,7 +152,8 @@ class _Random:
             target = out[local(inner[0], rows.start), local(inner[1], cols.start)]
             whole = inner == (r, c) and target.flags.c_contiguous
             patch = target if whole else buffer[: len(r) * len(c)].reshape(len(r), len(c))
-            generator = np.random.default_rng(np.random.SeedSequence(self.entropy, spawn_key=(i, j)))
+            stream = np.random.SeedSequence(self.entropy, spawn_key=(i, j))
+            generator = np.random.Generator(np.random.SFC64(stream))  # NumPy's quickest
             getattr(generator, self.distribution)(dtype=real, out=patch.view(real))
             if not whole:
                 target[...] = patch[local(inner[0], r.start), local(inner[1], c.start)]

@@ -10,6 +10,7 @@ import dask
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
+from distributed import Client
 
 import daskem.linalg as la
 from daskem.cluster import start_local
@@ -66,6 +67,12 @@ def test_a_death_in_the_middle_of_a_solve(client, uploaded):
     except la.DataLostError:
         assert uploaded
     replaced(client, address)
+
+
+def test_a_client_that_knows_only_the_scheduler(client):
+    with Client(client.scheduler.address):
+        a = la.random((300, 300), 3, tiles=(None, 100)).persist()
+        same(np.linalg.solve(a, a.sum(axis=1)), np.ones(300), 1e-9)
 
 
 def test_a_cluster_with_no_workers_left_does_not_hang(client):

@@ -156,7 +156,7 @@ def test_hybrid_stacking():
     same(la.map_rows(len, x), np.array([7] * 7 + [1]))
 
 
-def test_hybrid_mistakes():
+def test_hybrid_mistakes(cluster):
     x = la.ones((7, 3), tiles=(4, 3)).persist()
     with pytest.raises(ValueError, match="one height"):
         la.map_rows(np.add, x, np.ones(3))
@@ -165,3 +165,6 @@ def test_hybrid_mistakes():
     with pytest.raises(ValueError, match="read-only"):
         la.map_rows(lambda block: block.fill(0), x, reduce=np.add)
     assert x.sum() == 21
+    del x
+    gc.collect()
+    eventually(lambda: held_bytes(cluster) == 0)  # The failed task pins nothing.

@@ -78,7 +78,7 @@ def _lead(label: str, first: _Fold, expression: Sequence[Value]) -> Any:
     global _latest
     for unwanted in list(_latest.answers):
         _latest.sequels.pop(unwanted, None)
-    outline = tuple((type(value.op), value.dtype, value.cuts) for value in expression)
+    outline = tuple((type(value.op).__name__, value.dtype.str, value.cuts) for value in expression)
     sequels = _sequels_of(pickle.dumps(first), outline)
     guesses = sequels.copy()
     folds = [first, *guesses.values()]
