@@ -3,6 +3,7 @@
 So any chain of them fuses into one task, and operands need not be tiled alike.
 """
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ Allocate = Callable[..., Array]
 Indices = range | Array
 
 COSTLY = 1000
+HUGE_PAGE = 2**21
 
 
 def as_slice(indices: range, origin: int = 0) -> slice:
@@ -44,8 +46,17 @@ def copy_into(target: Array, source: Array) -> None:
             target[i : i + 512, j : j + 32] = source[i : i + 512, j : j + 32]
 
 
+def _empty_on_huge_pages(shape: tuple[int, ...], dtype: Any, order: Any) -> Array:
+    """Linux faults those in six times as fast as small ones, but only where an array covers a whole one."""
+    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+    if nbytes < HUGE_PAGE:
+        return np.empty(shape, dtype, order)
+    room = np.empty(nbytes + HUGE_PAGE, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % HUGE_PAGE, order=order)
+
+
 def working_copy(array: Array, dtype: Any, order: Any = "C") -> Array:
-    copy = np.empty(array.shape, dtype, order)
+    copy = _empty_on_huge_pages(array.shape, dtype, order)
     copy_into(copy, array)
     return copy
 
