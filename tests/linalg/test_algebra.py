@@ -195,3 +195,12 @@ def test_work_for_one_worker_is_refused_if_it_cannot_fit(function):
 def test_a_full_basis_that_cannot_fit_is_refused():
     with pytest.raises(MemoryError, match="full_matrices=False"):
         np.linalg.svd(la.ones((10**7, 2)))
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("tiles", [(7, None), (None, 7), 7])
+def test_small_complex_gram_matrices(dtype, tiles):
+    def grams(z):
+        return z.conj().T @ z, z.T @ z.conj(), z @ z.conj().T, z.conj() @ z.T, z.T @ z
+
+    agree(grams, sample((20, 9), dtype), tiles=tiles)

@@ -27,6 +27,8 @@ def multiply(a: Value, b: Value) -> Value | Array:
     in_rows = len(a.cuts[1]) == 2 or (m >= 16 * k and len(a.cuts[0]) > 2)
     if is_small(b.nbytes) and in_rows and (m > k or not is_small(nbytes)):
         return Value(ops.Product(), [a, _ready(b)], dtype, bounded((a.cuts[0], (0, n)), dtype))
+    if is_small(nbytes) and dtype.char in "FD" and len(b.cuts[1]) == 2 and _is_gram(a, b):
+        return _small_complex_gram(b)
     if is_small(nbytes):
         return _assemble(
             sequels.fold("matmul", _multiply_strip, np.add, _inner_items(a, b), 1024), (m, n), dtype
@@ -72,6 +74,18 @@ def _inner_items(a: Value, b: Value) -> running.Items:
 
 def _multiply_strip(inner: range, rows: range, a_transposed: Array, b: Array) -> Array:
     return a_transposed.T @ b
+
+
+def _gram_strip(rows: range, cols: range, strip: Array) -> Array:
+    lower = np.zeros((len(cols), len(cols)), strip.dtype)
+    blas.add_gram(lower, strip.T)
+    return lower
+
+
+def _small_complex_gram(b: Value) -> Array:
+    """b.conj().T @ b in half the work, which NumPy itself finds only for real matrices."""
+    lower = sequels.fold("gram", _gram_strip, np.add, [(None, [part]) for _, _, part in b.grid()], 1024)[None]
+    return np.tril(lower, -1).conj() + lower.T
 
 
 def _assemble(bands: dict[Any, Array], shape: Shape, dtype: np.dtype) -> Array:
