@@ -15,7 +15,7 @@ def tile_block(shape: tuple[int, int], column_bytes: int, steps: int, threads: i
     """Rows of (t0, t1, u0, u1, v0, v1) and the three tiles to wait for, or -1, in the order to run them."""
     cached_columns = CACHE_BYTES // column_bytes
     depth = int(np.clip(math.isqrt(cached_columns) // 2 + 1, SHALLOWEST, DEEPEST))
-    length, width = LONGEST, max(cached_columns // (depth + 2), NARROWEST)
+    length, width = LONGEST, max(cached_columns // (depth + 2), NARROWEST, depth)
     if threads > 1:
         # Successive slabs of steps start three diagonals apart, so a third of a slab's tiles can run at once.
         side = max(math.isqrt(shape[0] * shape[1] // (8 * threads)), 2)

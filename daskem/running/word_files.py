@@ -66,11 +66,17 @@ def read_rows(
 
 def _in_order(work: Callable[[int], T], indices: Iterable[int]) -> Iterator[T]:
     """`map` in threads, which keep only a few results waiting."""
-    with ThreadPoolExecutor(CHUNKS_AT_ONCE) as pool:
-        pending: deque[Future[T]] = deque()
+    pool, pending, is_dropped = ThreadPoolExecutor(CHUNKS_AT_ONCE), deque[Future[T]](), False
+    try:
         for index in indices:
             pending.append(pool.submit(work, index))
             if len(pending) == CHUNKS_AT_ONCE:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    except GeneratorExit:
+        # This may be garbage collection in an event loop, which must not wait for the store.
+        is_dropped = True
+        raise
+    finally:
+        pool.shutdown(wait=not is_dropped)

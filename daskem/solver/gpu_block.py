@@ -29,6 +29,7 @@ class GpuBlockSolver(BlockSolver):
     def at_rest(self) -> Piece:
         state: Any = self._allocate()
         state.words.clear()
+        self.gpu.wait()
         return state
 
     def claim_memory(self) -> None:

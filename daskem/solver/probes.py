@@ -19,16 +19,14 @@ class Probes:
         self, groups: list[Readings], owned: Region, records: Records, coefficients: Coefficients
     ) -> None:
         terms = _terms_in(groups, owned)
-        keys = np.column_stack([terms["series"], terms["anchor"]])
-        place = np.column_stack([terms["i"], terms["j"]])
-        keys = np.column_stack([keys, (place - _least(place, keys)) // 2])
-        self.order, first, sum_of = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        self.is_magnetic = terms["component"][first] >= 3
-        corners = records.flat_column(*_least(place, keys)[first].T)
-        by_corner = np.argsort(corners, kind="stable")
-        self.columns, self.slots = corners[by_corner], by_corner.argsort().astype(np.uint32)
+        keys, corners = _sums_of(terms)
+        self.order, one_term, sum_of = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        self.is_magnetic = terms["component"][one_term] >= 3
+        columns = records.flat_column(*corners[one_term].T)
+        by_column = np.argsort(columns, kind="stable")
+        self.columns, self.slots = columns[by_column], by_column.argsort().astype(np.uint32)
         terms = terms[np.argsort(self.slots[sum_of], kind="stable")]
-        self.first = np.r_[0, np.cumsum(np.bincount(sum_of)[by_corner])].astype(np.uint32)
+        self.first = np.r_[0, np.cumsum(np.bincount(sum_of)[by_column])].astype(np.uint32)
         self.taps = np.zeros(len(terms), TAP)
         self.taps["word"] = records.field_word(terms["i"], terms["j"], terms["k"], terms["component"])
         self.taps["weight"] = (
@@ -48,6 +46,14 @@ def _sort_and_centre(samples: np.ndarray, slots: np.ndarray, is_magnetic: np.nda
         now, later = samples[step].copy(), samples[step + 1]
         for index, slot in enumerate(slots):
             samples[step, index] = (now[slot] + later[slot]) / 2 if is_magnetic[index] else now[slot]
+
+
+def _sums_of(terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each term, its sum's key, which starts with the series, and that sum's south-western column."""
+    anchored = np.column_stack([terms["series"], terms["anchor"]])
+    place = np.column_stack([terms["i"], terms["j"]])
+    keys = np.column_stack([anchored, (place - _least(place, anchored)) // 2])
+    return keys, _least(place, keys)
 
 
 def _least(values: np.ndarray, keys: np.ndarray) -> np.ndarray:

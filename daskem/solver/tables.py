@@ -121,8 +121,8 @@ def _by_column(listed: Listed) -> np.ndarray:
 def _injections(
     sources: np.ndarray, grid: Grid, records: Records, coefficients: Coefficients
 ) -> list[Listed]:
-    """The sources on E, and those on H."""
-    sources = sources[records.region.holds(sources["i"], sources["j"])]
+    """The sources on E, and those on H. The lid takes none: it is a conductor, or is set by its wall."""
+    sources = sources[records.region.holds(sources["i"], sources["j"]) & (sources["k"] < grid.z.cells)]
     place = sources["i"], sources["j"], sources["k"], sources["component"]
     electric = sources["component"] < 3
     entries = np.zeros(len(sources), INJECTION)

@@ -156,3 +156,11 @@ def test_the_h100s_code_keeps_to_registers_and_wide_loads(emulator, gpu, tmp_pat
         if "walls" not in kernel.__qualname__:
             assert "ld.global.v4.f32" in ptx
             assert not re.search(r"ld\.global\.(v\d\.)?[us]8", ptx)
+
+
+def test_a_state_at_rest_is_cleared_before_another_thread_can_read_it(gpu, monkeypatch):
+    solver, calls = on_gpu(build_model(distant()), gpu), []
+    call = solver.gpu.call
+    monkeypatch.setattr(solver.gpu, "call", lambda name, *args: calls.append(name) or call(name, *args))
+    solver.advance(tuple, 0, solver.model.sources.quiet_steps)
+    assert "cuStreamSynchronize" in calls[len(calls) - calls[::-1].index("cuMemsetD8Async") :]

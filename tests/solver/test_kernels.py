@@ -54,3 +54,13 @@ def test_probes_give_e_and_h_at_one_place_and_time():
             else (samples[:-1, component] + samples[1:, component]) / 2
         )
         np.testing.assert_allclose(found[field][:, 0], expected, rtol=0, atol=1e-10 * np.abs(expected).max())
+
+
+def test_a_channel_that_leans_in_the_top_cell_leaves_a_conducting_lid_at_zero():
+    channel = town().to_dict()["channel"] | {"path": [[3, -4, 100], [43, -4, 158]]}
+    domain = {"size": [240, 200, 160], "cell": 10, "boundary": "pec"}
+    model = build_model(town(domain=domain, channel=channel, duration="3 us"))
+    state, _ = whole_grid(model).advance(tuple, 0, model.steps)
+    along_the_lid = fields_of(model, state)[:2]
+    assert np.abs(along_the_lid[..., -2]).max() > 1e3
+    assert not along_the_lid[..., -1].any()

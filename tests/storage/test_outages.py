@@ -49,6 +49,7 @@ def test_a_frozen_namenode_is_an_error_not_an_empty_store(hdfs, files, monkeypat
 
 def test_a_spent_quota_is_reported_as_such(hdfs, files, monkeypatch):
     monkeypatch.setattr(retries, "PATIENCE", 2)  # WebHDFS does not say why it failed, so it is retried
+    monkeypatch.setattr(retries, "SLOWEST_RATE", 0.2)  # but a slow attempt is waited for
     hdfs.set_quota(files[0].path.rpartition("/")[0], 1000)
     for file in (files[0], files[-1]):
         with pytest.raises(StoreError, match=r"quota (is|are) full"):
@@ -57,6 +58,7 @@ def test_a_spent_quota_is_reported_as_such(hdfs, files, monkeypatch):
 
 
 def test_a_failed_write_leaves_nothing_for_garbage_collection_to_close(hdfs, files, monkeypatch):
+    monkeypatch.setattr(retries, "STALL", retries.PATIENCE)
     opened, filesystem = [], type(files[0].filesystem)
     open_file = filesystem.open
     monkeypatch.setattr(filesystem, "open", lambda *args: opened.append(open_file(*args)) or opened[-1])

@@ -73,15 +73,15 @@ class DeviceArray(Pointer):
         return np.asarray(values, dtype)
 
     def assign(self, values: "np.ndarray | DeviceArray") -> None:
-        """Start to copy values in. Those on the device must stay as they are until `Gpu.wait`."""
+        """Copy values in. A copy from the device is only started, and is done after `Gpu.wait`."""
         if (values.shape, values.dtype) != (self.shape, self.dtype):
             raise ValueError(f"Cannot copy {values.shape} of {values.dtype} to {self.shape} of {self.dtype}.")
         if isinstance(values, DeviceArray):
             self._copy("DtoD", self.address, values.address)
         else:
-            # The driver has read pageable memory by the time it returns.
             contiguous = np.ascontiguousarray(values)
             self._copy("HtoD", self.address, contiguous.ctypes.data)
+            self.gpu.wait()
 
     def clear(self) -> None:
         if self.nbytes:

@@ -46,28 +46,29 @@ class GpuSweep:
         inputs = self._upload(round_._replace(**outputs))
         # Compiled now, so that the first snapshot does not hold up the steps.
         self._launch(threads.capture_box, 0, words, self.tables, inputs, 0)
-        launches = self._step(words, inputs)
-        with gpu.graph(launches) as step:
+        clock = DeviceArray.zeros_like(gpu, np.zeros(1, np.int64))
+        record = self._launch(
+            threads.record_sums, len(self.tables.sums) - 1, words, self.tables, inputs, clock
+        )
+        with gpu.graph([record, *self._step(words, inputs, clock)]) as step:
             for moment in range(2 * len(round_.active)):
                 if moment % 2:
                     step()
                 for index in range(round_.first_capture[moment], round_.first_capture[moment + 1]):
                     size = np.diff(round_.captures["box"][index])[::2].prod(dtype=np.int64)
                     gpu.start(self._launch(threads.capture_box, size, words, self.tables, inputs, index))
-        gpu.start(launches[0])  # the sums after the last step
+        gpu.start(record)
         round_.samples[:], round_.frames[:] = np.asarray(inputs.samples), np.asarray(inputs.frames)
         return self._is_finite(words, round_.active[-1])
 
-    def _step(self, words: DeviceArray, round_: Round) -> list[Launch]:
+    def _step(self, words: DeviceArray, round_: Round, clock: DeviceArray) -> list[Launch]:
         tables, cells, launch = self.tables, self.columns * self.column_threads, self._launch
-        clock = DeviceArray.zeros_like(self.gpu, np.zeros(1, np.int64))
         h_sources, e_sources = (
             launch(threads.add_sources, len(first) - 1, words, sources, first, round_, clock)
             for sources, first in ((tables.h_sources, self.h_first), (tables.e_sources, self.e_first))
         )
         peaks = len(tables.peaks) * LANES // THREAD_LANES
         return [
-            launch(threads.record_sums, len(tables.sums) - 1, words, tables, round_, clock),
             launch(threads.update_h, cells, words, tables),
             h_sources,
             launch(threads.update_e, cells, words, tables),
