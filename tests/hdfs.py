@@ -67,6 +67,7 @@ class Hdfs:
     def frozen(self, name):
         """A server that keeps its connections and answers none."""
         os.kill(self.processes[name].pid, signal.SIGSTOP)
+        os.waitpid(self.processes[name].pid, os.WUNTRACED)  # its threads may answer until all have stopped
         try:
             yield
         finally:
