@@ -200,8 +200,8 @@ def _ground(scene: Scene, grid: Grid, xs: Spans, ys: Spans) -> np.ndarray:
 
 
 def meshed_height(scene: Scene, grid: Grid, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The ground's z in m, as the mesh has it."""
+    """The ground's z in m, as the mesh has it. Ground that is level with a node stays so."""
     if not scene.relief:
         return np.zeros(np.broadcast_shapes(x.shape, y.shape))
-    step = grid.z.sizes[grid.z.centres > 0].min() / TERRAIN_STEPS
-    return np.rint(scene.ground_height(x, y) / step) * step
+    nodes, steps = grid.z.nodes, TERRAIN_STEPS * np.arange(grid.z.cells + 1)
+    return np.interp(np.rint(np.interp(scene.ground_height(x, y), nodes, steps)), steps, nodes)

@@ -125,6 +125,27 @@ def test_a_line_and_its_earthing_follow_terrain(tmp_path, level):
     assert solve(scenario)["voltages"]["V"].max() == pytest.approx(expected, rel=0.05)
 
 
+@pytest.mark.parametrize(("level", "on_a_node"), [(1, True), (1.3, True), (4.6, False)])
+def test_a_rod_in_a_plateau_has_the_resistance_of_one_in_flat_ground(tmp_path, level, on_a_node):
+    """Wires far off may take the nodes for themselves. The rod's top then moves down by 0.6 m."""
+    plateau = terrain(
+        tmp_path / "dem.tif", lambda x, y: float(level) * (np.hypot(x + 7, y + 7) > 1.2), half=10, pixel=0.5
+    )
+    others = [wire(f"z{z}", [-6, 7, z - level], [-4, 7, z - level]) for z in range(1, 6) if not on_a_node]
+    scenario = bench(
+        size=(16, 16, 2),
+        duration=6e-7,
+        materials=SOIL["materials"],
+        ground={"material": "soil", "terrain": plateau},
+        channel={"strikes": "rod", "model": "tl", "current": smooth_step(1e-7, -1)},
+        wires=[{"name": "rod", "kind": "rod", "at": [0, 0], "length": 3, "radius": 0.008}, *others],
+        voltages=[{"name": "rise", "path": [[7, 0, 0], [0, 0, 0]]}],
+    )
+    own, [far] = surface_potentials([[[0, 0, -3], [0, 0, 0]]], 0.008, [[7, 0, 0]])
+    found = solve(scenario)["voltages"]["V"][-1, 0]
+    assert found == pytest.approx(own - far, rel=0.02 if on_a_node else 0.1)
+
+
 def surface_potentials(polylines, radius, points, resistivity=100):
     """Per ampere: the potential of buried conductors, and that at points. Each short piece leaks evenly."""
     pieces = []

@@ -7,7 +7,9 @@ import shapely
 
 from daskem.errors import ScenarioError
 from daskem.mesh.grid import Grid
+from daskem.mesh.mixes import meshed_height
 from daskem.mesh.ragged import changes, expand
+from daskem.mesh.sampling import cell_of
 from daskem.mesh.scene import Scene
 from daskem.mesh.solids import ON_A_NODE
 from daskem.mesh.wires.layout import Segments
@@ -15,7 +17,7 @@ from daskem.mesh.wires.layout import Segments
 MOST_EDGES = 1_000_000
 MOST_NEIGHBOURS = 20_000_000
 FOOTING = 0.02
-"""How far a node must be under terrain, in cells, to be in it however its height was rounded."""
+"""A point this many cells from terrain is on it, however its height was rounded."""
 STEPS = np.eye(3, dtype=int)
 
 
@@ -53,27 +55,42 @@ def widths_at(grid: Grid, nodes: np.ndarray) -> np.ndarray:
 
 def settled(scene: Scene, grid: Grid, points: np.ndarray) -> np.ndarray:
     """Points on or in a building or terrain, moved to the nearest node within it to keep contact."""
-    points, depth = points.copy(), FOOTING * grid.z.sizes.max() * (scene.relief > 0)
-    points[np.abs(points[:, 2] - scene.ground_height(*points.T[:2])) < depth, 2] -= 2 * depth
+    points, depth = points.copy(), FOOTING * grid.z.sizes[cell_of(grid, 2, points[:, 2])] * (scene.relief > 0)
+    points[:, 2] -= 2 * depth * (np.abs(points[:, 2] - scene.ground_height(*points.T[:2])) < depth)
     cells = in_cells(grid, points)
     loose = np.flatnonzero(np.abs(cells - cells.round()).max(axis=1) > ON_A_NODE)
     loose = loose[is_solid(scene, grid, points[loose])]
     corners = np.floor(cells[loose] + ON_A_NODE).astype(int)[:, None] + np.array(list(np.ndindex(2, 2, 2)))
     places = positions(grid, np.minimum(corners, grid.shape))
     gaps = np.linalg.norm(corners - cells[loose, None], axis=-1)
-    gaps[~is_solid(scene, grid, places.reshape(-1, 3), depth).reshape(-1, 8)] += 2
+    gaps[~is_solid(scene, grid, places.reshape(-1, 3)).reshape(-1, 8)] += 2
     points[loose] = places[np.arange(len(loose)), gaps.argmin(axis=1)]
     return points
 
 
-def is_solid(scene: Scene, grid: Grid, points: np.ndarray, depth: float = 0) -> np.ndarray:
-    """Which points are on or in a building, or at least `depth` in m under terrain."""
+def is_solid(scene: Scene, grid: Grid, points: np.ndarray) -> np.ndarray:
+    """Which points are on or in a building or terrain."""
     (x, y, z), slack = points.T, ON_A_NODE * min(axis.sizes.min() for axis in grid.axes)
-    solid, buildings = (z <= scene.ground_height(x, y) - depth) & (scene.relief > 0), scene.buildings
+    solid, buildings = (z <= meshed_height(scene, grid, x, y) + slack) & (scene.relief > 0), scene.buildings
     point, which = shapely.STRtree(buildings.outline).query(shapely.points(x, y), "dwithin", slack)
     is_level = (buildings.bottom[which] - slack <= z[point]) & (z[point] <= buildings.top[which] + slack)
     solid[point[is_level]] = True
     return solid
+
+
+def _settled_ends(scene: Scene, grid: Grid, segments: Segments) -> np.ndarray:
+    """The tails, then the heads. In terrain a rod's free end moves with its top, to keep its length."""
+    ends = np.r_[segments.tails, segments.heads]
+    moved = settled(scene, grid, ends)
+    if not scene.relief:
+        return moved
+    others, moved_others = (np.roll(points, len(segments.tails), axis=0) for points in (ends, moved))
+    _, place, counts = np.unique(ends.round(9), axis=0, return_inverse=True, return_counts=True)
+    is_tip = (counts[place] == 1) & (ends[:, :2] == others[:, :2]).all(axis=1) & (ends[:, 2] < others[:, 2])
+    is_tip &= others[:, 2] <= scene.ground_height(*others.T[:2])
+    tips = (ends + moved_others - others)[is_tip]
+    moved[is_tip] = settled(scene, grid, tips.clip([-np.inf, -np.inf, grid.z.nodes[grid.z.inner.start]]))
+    return moved
 
 
 class Stairs:
@@ -81,7 +98,7 @@ class Stairs:
 
     def __init__(self, segments: Segments, scene: Scene, grid: Grid) -> None:
         self.segments, self.grid = segments, grid
-        tails, heads = np.split(settled(scene, grid, np.r_[segments.tails, segments.heads]), 2)
+        tails, heads = np.split(_settled_ends(scene, grid, segments), 2)
         starts, stops = nearest_nodes(grid, tails), nearest_nodes(grid, heads)
         if (count := np.abs(stops - starts).sum()) > MOST_EDGES:
             raise ScenarioError(
