@@ -31,6 +31,10 @@ def near_a_building(scene: Scene, grid: Grid, x: np.ndarray, y: np.ndarray) -> n
     return _meet_a_building(scene, shapely.box(x - reach, y - reach, x + reach, y + reach))
 
 
+def on_a_footprint(scene: Scene, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    return _meet_a_building(scene, shapely.points(x, y), "intersects")
+
+
 def _meet_a_building(scene: Scene, shapes: np.ndarray, predicate: str | None = None) -> np.ndarray:
     """By their bounds alone, unless a predicate is given."""
     meets = np.zeros(shapes.shape, bool)
@@ -131,7 +135,9 @@ def between_edges(
     span = (heights[1:3] <= height).sum(axis=0)
     low, high = (np.choose(span + side, heights) for side in (0, 1))
     holds = is_found & (np.abs(slope) < STEEPEST) & (low <= height) & (height < high)
-    holds &= ~_meet_a_building(scene, shapely.linestrings(np.moveaxis(ends, (0, 1), (-2, -1))), "intersects")
+    # Clear of the ground, a wall's gap matters more.
+    edges = shapely.linestrings(np.moveaxis(ends, (0, 1), (-2, -1)))
+    holds &= (span < 2) | ~_meet_a_building(scene, edges, "intersects")
     part = np.divide(height - low, high - low, out=np.zeros(i.shape), where=holds)
     tilt, gradient = -slope * (1 - part) * (height >= 0) / 2, (height.clip(0) - part * high) / length
     of_ez = np.array([tilt - gradient, tilt + gradient]) * (span == 1)

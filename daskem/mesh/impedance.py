@@ -25,6 +25,8 @@ RESOLVED = 0.1
 """Above this point of the band cells begin to distort waves, and errors count less."""
 SHORTEST, SPACING, LONGEST = 4.0, 7.0, 2.0
 """Relaxation times: the first in crossings of a cell, their ratio, and their limit in times of diffusion."""
+TOP_SHARES = (0.5, 0.75, 1.0)
+"""How far down to the second rung the top one's soil reaches. It needs more where better soil lies below."""
 LEAST_CONDUCTION = 1e-4
 """This share of the conductance never relaxes, so that rounding cannot make an edge active."""
 
@@ -47,6 +49,11 @@ class Column(NamedTuple):
         return np.diff(depths[:, None].clip(self.tops, [*self.tops[1:], np.inf]), axis=0)
 
 
+def plain_step(domain: Domain) -> float:
+    """The stability limit in s of the domain's own cells."""
+    return 1 / (C0 * math.hypot(*(1 / size for size in domain.cell)))
+
+
 def thinnest_cell(eps_r: np.ndarray, sigma: np.ndarray, step: float, across: float) -> float:
     """The thinnest cell in m whose stability limit is `step` in all of some soils, given 1/dx² + 1/dy².
 
@@ -61,7 +68,7 @@ def thinnest_cell(eps_r: np.ndarray, sigma: np.ndarray, step: float, across: flo
 def skin_times(materials: Materials, soils: np.ndarray, domain: Domain, has_relief: bool) -> np.ndarray:
     """The relaxation times in s that the surface of some soils needs, and that the materials lack."""
     dx, dy, dz = domain.cell
-    step = 1 / (C0 * math.hypot(1 / dx, 1 / dy, 1 / dz))
+    step = plain_step(domain)
     soils = soils[materials.sigma[soils] * step / EPS0 <= METAL]
     if len(soils) < (1 if has_relief else 2):
         return np.zeros(0)
@@ -75,7 +82,7 @@ def skin_times(materials: Materials, soils: np.ndarray, domain: Domain, has_reli
 
 
 def top_edges(materials: Materials, column: Column, cell: float) -> np.ndarray:
-    """Over (3, property): the soil's part of the top edge's medium, and what it and the next should gain.
+    """The soil's part of the top two edges' media, and what they should gain, each over (edge, property).
 
     The properties are eps_r, sigma and each pole's strength.
     """
@@ -97,17 +104,28 @@ def top_edges(materials: Materials, column: Column, cell: float) -> np.ndarray:
             below = 1 / (rail + 1 / (below + rung))
         return wanted - below
 
-    middles = (nodes[1:] + nodes[:-1]) / 2
-    meshed = column.thicknesses(np.r_[middles, nodes[-1]]) @ table
-    # Soil above the top edge's own cell belongs to an edge in the air, which does not conduct.
-    rungs = column.thicknesses(np.r_[0, middles[1:], nodes[-1]]) @ table
-    rungs[0, 0] = max(rungs[0, 0], column.paid[0])
-    if np.abs((rungs[0] @ response - lacking(rungs)) * weight).max() > TOLERANCE:
-        rungs = column.thicknesses(np.r_[0, nodes[2] / 2, middles[2:], nodes[-1]]) @ table
+    def error(rungs: np.ndarray) -> float:
+        return np.abs((rungs[0] @ response - lacking(rungs)) * weight).max()
+
+    def split_at(depth: float) -> np.ndarray:
+        """The rungs, with all the soil down to a depth in the top one."""
+        return column.thicknesses(np.r_[0, depth, middles[2:], nodes[-1]]) @ table
+
+    def fitted(rungs: np.ndarray) -> np.ndarray:
         target = lacking(rungs) - column.paid[0] * response[0]
         rungs[0] = _passive_fit(response * weight, target * weight, rungs[0, 1], materials.pole_times)
         rungs[0, 0] += column.paid[0]
-    return np.r_[meshed[:1], (rungs - meshed)[:2]] / np.diff(middles)[[0, 0, 1], None]
+        return rungs
+
+    middles = (nodes[1:] + nodes[:-1]) / 2
+    meshed = column.thicknesses(np.r_[middles, nodes[-1]]) @ table
+    # Soil above the top edge's own cell belongs to an edge in the air, which does not conduct.
+    best = split_at(middles[1])
+    best[0, 0] = max(best[0, 0], column.paid[0])
+    for share in TOP_SHARES:
+        if error(best) > TOLERANCE:
+            best = min(best, fitted(split_at(share * nodes[2])), key=error)
+    return np.array([meshed[:2], (best - meshed)[:2]]) / np.diff(middles)[:2, None]
 
 
 def _admittance(column: Column, shunt: np.ndarray, series: np.ndarray, depth: float) -> np.ndarray:

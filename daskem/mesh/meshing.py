@@ -6,11 +6,13 @@ from itertools import count, pairwise
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 
-from daskem.constants import C0, EPS0
+from daskem.constants import C0, EPS0, MU0
 from daskem.errors import ScenarioError
+from daskem.mesh.averaging import METAL
 from daskem.mesh.grid import Axis, Grid, Layer
-from daskem.mesh.impedance import thinnest_cell
+from daskem.mesh.impedance import plain_step, thinnest_cell
 from daskem.mesh.scene import Scene, has_distant_strike
 from daskem.mesh.wires.layout import Segments, lay_out
 from daskem.mesh.wires.pinning import pinned, step_share, wanted_nodes
@@ -28,6 +30,8 @@ ENDLESS_REACH = 3e5
 """How far in m an endless wire runs on. Its end is felt after about 0.7 ms."""
 MARGIN = 2
 """Empty cells round the domain, where the field of a distant strike enters."""
+THIN, MOST_THIN_CELLS = 0.2, 40
+"""Cells over a buried probe: their greatest share of the domain's, and their number. Deep fields are slow."""
 
 
 class Fine(NamedTuple):
@@ -39,7 +43,7 @@ class Fine(NamedTuple):
 
 
 def build_grid(scenario: Scenario, scene: Scene) -> Grid:
-    """The grid depends on the domain, ground, wires and channel's height, not on duration or outputs."""
+    """It depends on the domain, ground, wires, buried probes and channel's height, not on the duration."""
     domain = scenario.domain
     width, length, height = domain.size
     top = height + math.ceil(scene.relief / domain.cell[2]) * domain.cell[2]
@@ -47,6 +51,7 @@ def build_grid(scenario: Scenario, scene: Scene) -> Grid:
     segments = Segments.of([strand.points for strand in strands])
     on_wires = [wanted_nodes(segments, axis) for axis in range(3)]
     fine = [_refined(domain, axis) for axis in range(3)]
+    fine[2] += _over_buried_probes(scenario, scene)
     x, y, air = (
         pinned(graded_nodes(low, high, domain.cell[axis], fine[axis]), on_wires[axis])
         for axis, (low, high) in enumerate([(-width / 2, width / 2), (-length / 2, length / 2), (0, top)])
@@ -57,7 +62,7 @@ def build_grid(scenario: Scenario, scene: Scene) -> Grid:
     soil = _Soil.of(scene)
     buried = -np.r_[segments.tails, segments.heads][:, 2].min(initial=0)
     thinnest = thinnest_cell(soil.eps_r, soil.sigma, limit, across)
-    depths = pinned(soil.depths(domain, thinnest, buried), -on_wires[2])
+    depths = pinned(soil.depths(domain, fine[2], thinnest, buried), -on_wires[2])
     if len(depths) > 1:
         limit = min(limit, soil.step_limit(across + np.diff(depths).min() ** -2))
     z = np.r_[-depths[:0:-1], air]
@@ -133,6 +138,23 @@ def _refined(domain: Domain, axis: int) -> list[Fine]:
     return [Fine(*span, cell) for span, cell in spans if span]
 
 
+def _over_buried_probes(scenario: Scenario, scene: Scene) -> list[Fine]:
+    """Cells as deep as a field diffuses in a step, since thicker ones are true only at the surface."""
+    buried = np.array([(*probe.at, probe.z) for probe in scenario.all_probes if probe.z < 0])
+    if not (len(buried) and scene.has_topsoil):
+        return []
+    regions, step = scene.regions, plain_step(scenario.domain)
+    probed = regions.material[shapely.intersects(regions.outline, shapely.multipoints(buried[:, :2]))]
+    soils = np.r_[scene.strata.material, probed]
+    sigma, mu_r = scene.materials.sigma[soils], scene.materials.mu_r[soils]
+    if not (slowness := MU0 * (mu_r * sigma)[sigma * step / EPS0 <= METAL].max(initial=0)):
+        return []
+    cell = min(math.sqrt(2 * step / slowness), THIN * scenario.domain.cell[2])
+    ground = scene.ground_height(*buried.T[:2])
+    lowest = (ground + buried[:, 2].clip(-MOST_THIN_CELLS * cell)).min()
+    return [Fine(lowest - cell, ground.max(), cell)]
+
+
 class _Soil(NamedTuple):
     """The materials below z = 0 that fields can enter, and how deep they vary."""
 
@@ -160,11 +182,11 @@ class _Soil(NamedTuple):
         by_eps, by_sigma = np.sqrt(self.eps_r / stiffness) / C0, self.sigma / (2 * EPS0 * C0**2 * stiffness)
         return float(np.maximum(by_eps, by_sigma).min())
 
-    def depths(self, domain: Domain, thinnest: float, buried: float = 0) -> np.ndarray:
+    def depths(self, domain: Domain, refined: list[Fine], thinnest: float, buried: float) -> np.ndarray:
         """The depths of the soil's nodes, from 0 down. Wires reach the depth `buried`, in m."""
         if self.has_floor and self.depth == 0:
             return np.zeros(1)
-        fine = [part for part in _refined(domain, 2) if part.low < 0]
+        fine = [part for part in refined if part.low < 0]
         fine += [Fine(-buried - 2 * domain.cell[2], 0, domain.cell[2])] * int(buried > 0)
         depth = self.depth
         if not self.has_floor:

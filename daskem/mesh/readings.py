@@ -6,7 +6,14 @@ from itertools import product
 
 import numpy as np
 
-from daskem.mesh.gaps import across_gaps, as_meshed, between_edges, in_a_conductor, near_a_building
+from daskem.mesh.gaps import (
+    across_gaps,
+    as_meshed,
+    between_edges,
+    in_a_conductor,
+    near_a_building,
+    on_a_footprint,
+)
 from daskem.mesh.grid import FIELDS, Grid, is_half
 from daskem.mesh.sampling import bracket, cell_of
 from daskem.mesh.scene import Scene
@@ -168,7 +175,7 @@ def _on_topsoil(plain: np.ndarray, scene: Scene, grid: Grid, axis: int, points: 
 
     In the cell that the ground cuts, Faraday's law round an edge's face adds terms of Ez at its two ends.
     """
-    near = np.flatnonzero(np.abs(points[2]) < 2 * grid.air_cell)
+    near = np.flatnonzero((np.abs(points[2]) < 2 * grid.air_cell) & ~on_a_footprint(scene, *points[:2]))
     if not len(near):
         return plain
     level = _columns(grid, axis, *points[:2, near])

@@ -76,6 +76,13 @@ class Scene:
         """The height of the highest ground in the domain, in m."""
         return float(self.surface.heights.max())
 
+    @property
+    def has_topsoil(self) -> bool:
+        """Whether the ground's cells may be too thick for it. Flat ground of one material's never are."""
+        sigma = self.materials.sigma[self.soils]
+        sigma = sigma[np.isfinite(sigma)]
+        return bool(sigma.any() and (self.relief or (len(sigma) > 1 and len(self.pole_times))))
+
     def ground_height(self, x: ArrayLike, y: ArrayLike) -> np.ndarray:
         """The ground's z in m. Beyond the domain it stays as at the edge."""
         return self.surface.height(x, y)

@@ -45,13 +45,6 @@ class Topsoil(NamedTuple):
         return np.array([column.sunk if column else 0 for column in self.columns])[self.kind]
 
 
-def has_topsoil(scene: Scene) -> bool:
-    """Whether the ground may need it. Flat ground of one material has thin cells that suit it."""
-    sigma = scene.materials.sigma[scene.soils]
-    sigma = sigma[np.isfinite(sigma)]
-    return bool(sigma.any() and (scene.relief or (len(sigma) > 1 and len(scene.pole_times))))
-
-
 def topsoil(
     scene: Scene, grid: Grid, axis: int, i: np.ndarray, j: np.ndarray, sigma_at: Callable[..., np.ndarray]
 ) -> Topsoil:
@@ -152,11 +145,12 @@ def with_topsoil(
     new_values, fit = values[profile[first]], _fitter(scene, grid)
     for axis, top in enumerate(found):
         edges, row = new_values[:, :-1, axis], np.flatnonzero(top.is_found[first])
-        unchanged = np.zeros((3, edges.shape[1]))
+        unchanged = np.zeros((2, 2, edges.shape[1]))
         fits = np.array([fit(column) if column and column.nodes else unchanged for column in top.columns])
-        k, (meshed, *gains) = top.level[first[row]], fits[top.kind[first[row]]].swapaxes(0, 1)
+        meshed, gains = fits[top.kind[first[row]]].swapaxes(0, 1)
+        place = row[:, None], slice(None), top.level[first[row], None] - [0, 1]
         # An edge may hold less of this ground than a level one does. Taking out no more keeps it passive.
-        held = np.divide(edges[row, :, k], meshed, out=np.ones_like(meshed), where=meshed > 0)
-        for down, gain in enumerate(gains):
-            edges[row, :, k - down] += held[:, 1:].min(axis=1, keepdims=True).clip(max=1) * gain
+        meshed[:, 1] *= gains[:, 1] < 0
+        held = np.divide(edges[place], meshed, out=np.ones_like(meshed), where=meshed > 0)
+        edges[place] += held[..., 1:].min(axis=(1, 2), keepdims=True).clip(max=1) * gains
     return profile[first], new_profile, new_values

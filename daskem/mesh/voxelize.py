@@ -22,7 +22,7 @@ from daskem.mesh.ragged import changes, distinct, fingerprint
 from daskem.mesh.scene import Scene
 from daskem.mesh.stacks import Stacks, weighed
 from daskem.mesh.stencils import Stencils, column_keys
-from daskem.mesh.topsoil import has_topsoil, with_topsoil
+from daskem.mesh.topsoil import with_topsoil
 
 SLAB_NODES, FEWEST_LEVELS = 200_000, 24
 """Levels are taken in slabs of about this size. That bounds memory, and skips the air above low buildings."""
@@ -41,7 +41,7 @@ def voxelize(scene: Scene, grid: Grid, region: Region) -> Media:
     """The materials of the columns in `region`. What reaches a side runs on through its layer."""
     slabs, floors = zip(*_slabs(scene, grid, region), strict=True)
     first, profile = distinct(fingerprint(*(slab.kind.ravel() for slab in slabs)))
-    if has_topsoil(scene):
+    if scene.has_topsoil:
         old, profile, values = with_topsoil(_stacked(slabs, first), profile, scene, grid, region)
         np.maximum(values[:, 0], _stacked(floors, first[old]), out=values[:, 0])
     else:

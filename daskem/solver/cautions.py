@@ -10,7 +10,6 @@ from daskem.constants import C0
 from daskem.maps.footprints import some
 from daskem.mesh.sampling import cell_of
 from daskem.mesh.solids import ON_A_NODE
-from daskem.mesh.topsoil import has_topsoil
 from daskem.scenario import Record
 from daskem.scenario.units import show
 from daskem.solver.model import Model
@@ -43,7 +42,6 @@ def cautions(model: Model) -> list[str]:
         _near_probes,
         _small_buildings,
         _skin_depths,
-        _buried_probes,
     )
     return [caution for check in checks for caution in check(model)]
 
@@ -151,27 +149,6 @@ def _skin_depths(model: Model) -> Iterator[str]:
         yield (
             f"domain.cell: the skin depth in the buildings is {depth:.2g} m at the front's "
             f"{show(frequency, 'Hz', 2)}, under a cell ({cell:g} m), so fields inside are not resolved."
-        )
-
-
-def _buried_probes(model: Model) -> Iterator[str]:
-    """Under its surface, ground has only the cells that it lies in."""
-    channel, scene, grid = model.scenario.channel, model.scene, model.grid
-    buried = [probe for probe in model.scenario.all_probes if probe.z < 0]
-    if not (
-        buried
-        and channel
-        and has_topsoil(scene)
-        and 0 < (front := channel.current.shape.front_time) < math.inf
-    ):
-        return
-    depth = min(_skin_depth(model, material, 1 / (4 * front)) for material in scene.soils)
-    ground = scene.ground_height(*np.transpose([probe.at for probe in buried]))
-    cells = grid.z.sizes[cell_of(grid, 2, ground + [probe.z for probe in buried])]
-    if rough := [f'"{probe.name}"' for probe, cell in zip(buried, cells, strict=True) if cell > depth / 2]:
-        yield (
-            f"probes {some(rough)}: underground, in cells too thick for a skin depth of {depth:.2g} m. "
-            f"Add a domain.refine in z of {depth / 2:.2g} m or less, from the surface down to them."
         )
 
 

@@ -9,7 +9,6 @@ from daskem.analytic import Leg, Soil, exact_fields, sommerfeld
 from daskem.constants import C0
 from daskem.errors import ScenarioError
 from daskem.mesh.grid import FIELDS
-from daskem.solver.cautions import cautions
 from daskem.solver.model import build_model
 from tests.geometry.scenes import box, scenario, shared_file, terrain, write_geojson
 from tests.stepping import assert_same_bits, series
@@ -205,13 +204,37 @@ def test_a_slope_is_flat_ground_turned(tmp_path, slope, sigma):
     assert (ex < np.where(by_the_step, 0.2, 0.05)).all() and ez.max() < 0.05
 
 
-def test_a_probe_deep_in_coarse_terrain_is_warned_of(tmp_path):
-    points, ground = [(80, 0, 0), (80, 0, -3)], {"material": "soil", "terrain": land(tmp_path, 17, 20)}
-    coarse, fine = (
-        cautions(build_model(strike(points, {"size": [400, 300, 100]} | keys, ground=ground)))
-        for keys in ({}, {"refine": [{"z": [10, 20], "cell": 2}]})
+@pytest.mark.parametrize("where", ["terrain", "region"])
+def test_buried_probes_match_the_sommerfeld_integral(tmp_path, where):
+    region = {"material": "soil", "footprint": [[-900, -900], [900, -900], [900, 900], [-900, 900]]}
+    ground = {
+        "terrain": {"material": "soil", "terrain": land(tmp_path, 13, 20)},
+        "region": {"material": "dust", "regions": [region]},
+    }[where]
+    points, materials = [(83, 0, -1), (83, 0, -3)], {"dust": {"eps_r": 1.5, "sigma": 1e-4}}
+    whole = strike(points, {"size": [400, 300, 100]}, materials=materials, ground=ground, duration=3e-6)
+    exact = np.array(sommerfeld(legs(whole), points, times_of(whole), Soil(0.01)))
+    assert (errors(fields(whole), exact) < 0.03).all()
+
+
+def test_poor_soil_over_better_matches_the_sommerfeld_integral(tmp_path):
+    points, layers = [(83, 0, 0), (83, 0, 2)], [{"material": "sand", "thickness": 10}]
+    ground = {"material": "soil", "layers": layers, "terrain": land(tmp_path, 19.5, 20)}
+    materials = {"sand": {"eps_r": 10, "sigma": 0.001}}
+    whole = strike(points, {"size": [400, 300, 100]}, materials=materials, ground=ground, duration=3e-6)
+    exact = sommerfeld(legs(whole), points, times_of(whole), [Soil(0.001, thickness=10), Soil(0.01)]).Ex
+    assert (peak(fields(whole)[0] - exact) < 0.05 * peak(exact)).all()
+
+
+@pytest.mark.parametrize("level", [14, 19.5])
+def test_a_street_on_a_plateau_has_the_fields_of_one_on_flat_ground(tmp_path, level):
+    points = [(45, 0, 0), (41, 0, 0), (45, 0, 2), (41, 0, 2), (60, -25, 2)]
+    keys = {"domain": {"size": [400, 300, 100]}, "buildings": [box((70, 0))], "duration": 1.5e-6}
+    flat, raised = (
+        fields(strike(points, ground={"material": "soil"} | ground, **keys))[:2]
+        for ground in ({}, {"terrain": land(tmp_path, level, 20)})
     )
-    assert [caution[:23] for caution in coarse] == ['probes "1": underground'] and not fine
+    assert (np.hypot(*peak(raised - flat)) < 0.15 * np.hypot(*peak(flat))).all()
 
 
 def test_a_probe_in_a_struck_building_is_refused():

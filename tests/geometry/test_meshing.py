@@ -203,6 +203,17 @@ def test_the_skin_depth_costs_poles_but_no_cells_or_steps(tmp_path, material, re
     assert (f"skin depth: up to {poles} more" in scene.report.notes[-1]) == (poles > 0)
 
 
+@pytest.mark.parametrize(("at", "z", "cell"), [(-20, 0, 10), (-20, -1, 1.75), (10, -1, 0.0875)])
+def test_a_buried_probe_gets_cells_for_its_own_soil(tmp_path, at, z, cell):
+    ground = {
+        "material": "soil",
+        "terrain": terrain(tmp_path / "dem.tif", lambda x, y: 20.0 * (x > -40)),
+        "regions": [{"material": "sea", "footprint": [[0, 0], [40, 0], [0, 40]]}],
+    }
+    _, grid = mesh(ground=ground, probes=[{"name": "p", "at": [at, 10], "z": z}])
+    assert grid.z.sizes[np.searchsorted(grid.z.nodes, 19) - 1] == pytest.approx(cell, rel=0.25)
+
+
 @pytest.mark.parametrize("level", [10, 12.5, 16.25, 19.6875])
 def test_a_plateau_conducts_as_much_as_its_soil(tmp_path, level):
     ground = {"material": "soil", "terrain": terrain(tmp_path / "dem.tif", lambda x, y: level * (x > -30.0))}
