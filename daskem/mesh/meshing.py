@@ -30,8 +30,12 @@ ENDLESS_REACH = 3e5
 """How far in m an endless wire runs on. Its end is felt after about 0.7 ms."""
 MARGIN = 2
 """Empty cells round the domain, where the field of a distant strike enters."""
-THIN, MOST_THIN_CELLS = 0.2, 40
-"""Cells over a buried probe: their greatest share of the domain's, and their number. Deep fields are slow."""
+THIN = 0.2
+"""The share of the domain's cell that outputs near the surface of coarse ground get, at most."""
+MOST_THIN_CELLS = 40
+"""Over a buried probe. What reaches deeper is slow enough for any cell."""
+LOW_MAP = 0.25
+"""A level map is low if at least this share of the terrain lies within a cell under it."""
 
 
 class Fine(NamedTuple):
@@ -43,7 +47,7 @@ class Fine(NamedTuple):
 
 
 def build_grid(scenario: Scenario, scene: Scene) -> Grid:
-    """It depends on the domain, ground, wires, buried probes and channel's height, not on the duration."""
+    """It depends on the domain, ground, wires, channel's height and low outputs, not on the duration."""
     domain = scenario.domain
     width, length, height = domain.size
     top = height + math.ceil(scene.relief / domain.cell[2]) * domain.cell[2]
@@ -51,7 +55,7 @@ def build_grid(scenario: Scenario, scene: Scene) -> Grid:
     segments = Segments.of([strand.points for strand in strands])
     on_wires = [wanted_nodes(segments, axis) for axis in range(3)]
     fine = [_refined(domain, axis) for axis in range(3)]
-    fine[2] += _over_buried_probes(scenario, scene)
+    fine[2] += _over_buried_probes(scenario, scene) + _under_low_maps(scenario, scene)
     x, y, air = (
         pinned(graded_nodes(low, high, domain.cell[axis], fine[axis]), on_wires[axis])
         for axis, (low, high) in enumerate([(-width / 2, width / 2), (-length / 2, length / 2), (0, top)])
@@ -153,6 +157,16 @@ def _over_buried_probes(scenario: Scenario, scene: Scene) -> list[Fine]:
     ground = scene.ground_height(*buried.T[:2])
     lowest = (ground + buried[:, 2].clip(-MOST_THIN_CELLS * cell)).min()
     return [Fine(lowest - cell, ground.max(), cell)]
+
+
+def _under_low_maps(scenario: Scenario, scene: Scene) -> list[Fine]:
+    """A map shows cells' means, which are too low in a cell that terrain cuts."""
+    cell, ground = scenario.domain.cell[2], scene.surface.heights
+    maps = (*scenario.snapshots, *scenario.peaks) if scene.relief else ()
+    under = {z: ground[(z - cell < ground) & (ground <= z)] for wanted in maps if (z := wanted.z) is not None}
+    return [
+        Fine(near.min(), z, THIN * cell) for z, near in under.items() if near.size >= LOW_MAP * ground.size
+    ]
 
 
 class _Soil(NamedTuple):

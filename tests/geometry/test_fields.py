@@ -11,7 +11,7 @@ from daskem.errors import ScenarioError
 from daskem.mesh.grid import FIELDS
 from daskem.solver.model import build_model
 from tests.geometry.scenes import box, scenario, shared_file, terrain, write_geojson
-from tests.stepping import assert_same_bits, series
+from tests.stepping import assert_same_bits, series, whole_grid
 
 CURRENT = {"kind": "heidler", "amplitude": 1e4, "tau1": 1e-6, "tau2": 5e-5, "n": 2}
 CHANNEL = {"at": [-70, 0], "model": "mtle", "speed": 1.5e8, "height": 3000, "decay": 2000, "current": CURRENT}
@@ -235,6 +235,16 @@ def test_a_street_on_a_plateau_has_the_fields_of_one_on_flat_ground(tmp_path, le
         for ground in ({}, {"terrain": land(tmp_path, level, 20)})
     )
     assert (np.hypot(*peak(raised - flat)) < 0.15 * np.hypot(*peak(flat))).all()
+
+
+@pytest.mark.parametrize("material", ["soil", "pec"])
+def test_maps_just_above_a_plateau_show_the_field_in_the_air(tmp_path, material):
+    maps = {"snapshots": [{"name": "s", "z": 16, "fields": ["Ez"], "times": [2e-6]}]}
+    ground = {"material": material, "terrain": land(tmp_path, 14, 20)}
+    model = build_model(strike([], {"size": [400, 300, 100]}, ground=ground, **maps))
+    [patch] = whole_grid(model).advance(tuple, 0, model.steps)[1].patches
+    exact = exact_fields(legs(model.scenario), [(85, 5, 2)], [2e-6]).Ez
+    assert patch.values[28, 15, 0] == pytest.approx(exact[0, 0], rel=0.03)
 
 
 def test_a_probe_in_a_struck_building_is_refused():
