@@ -31,7 +31,7 @@ ENDLESS_REACH = 3e5
 MARGIN = 2
 """Empty cells round the domain, where the field of a distant strike enters."""
 THIN = 0.2
-"""The share of the domain's cell that outputs near the surface of coarse ground get, at most."""
+"""The share of the domain's cell that outputs and wires near the surface of coarse ground get, at most."""
 MOST_THIN_CELLS = 40
 """Over a buried probe. What reaches deeper is slow enough for any cell."""
 LOW_MAP = 0.25
@@ -56,6 +56,7 @@ def build_grid(scenario: Scenario, scene: Scene) -> Grid:
     on_wires = [wanted_nodes(segments, axis) for axis in range(3)]
     fine = [_refined(domain, axis) for axis in range(3)]
     fine[2] += _over_buried_probes(scenario, scene) + _under_low_maps(scenario, scene)
+    fine[2] += _over_shallow_wires(segments, scene, domain.cell[2])
     x, y, air = (
         pinned(graded_nodes(low, high, domain.cell[axis], fine[axis]), on_wires[axis])
         for axis, (low, high) in enumerate([(-width / 2, width / 2), (-length / 2, length / 2), (0, top)])
@@ -157,6 +158,17 @@ def _over_buried_probes(scenario: Scenario, scene: Scene) -> list[Fine]:
     ground = scene.ground_height(*buried.T[:2])
     lowest = (ground + buried[:, 2].clip(-MOST_THIN_CELLS * cell)).min()
     return [Fine(lowest - cell, ground.max(), cell)]
+
+
+def _over_shallow_wires(segments: Segments, scene: Scene, cell: float) -> list[Fine]:
+    """The cell that terrain cuts conducts no current upwards, so a wire needs whole ones above it."""
+    is_lying = (segments.tails != segments.heads)[:, :2].any(axis=1)
+    x, y, z = np.r_[segments.tails[is_lying], segments.heads[is_lying]].T
+    ground = scene.ground_height(x, y)
+    is_shallow = (ground - cell < z) & (z < ground)
+    if not (scene.relief and scene.has_topsoil and is_shallow.any()):
+        return []
+    return [Fine(z[is_shallow].min(), ground[is_shallow].max(), THIN * cell)]
 
 
 def _under_low_maps(scenario: Scenario, scene: Scene) -> list[Fine]:

@@ -202,6 +202,25 @@ def test_electrodes_against_the_method_of_moments(electrode, polylines):
     )
 
 
+@pytest.mark.parametrize("level", [1.3, 4.5])
+def test_an_earthing_grid_in_a_plateau_against_the_method_of_moments(tmp_path, level):
+    plateau = terrain(
+        tmp_path / "dem.tif", lambda x, y: level * (np.hypot(x + 7, y + 7) > 1.2), half=10, pixel=0.5
+    )
+    far = [8, 8, 0]
+    scenario = bench(
+        size=(16, 16, 2),
+        duration=8e-7,
+        materials=SOIL["materials"],
+        ground={"material": "soil", "terrain": plateau},
+        channel={"strikes": "earth", "model": "tl", "current": smooth_step(1e-7, -1)},
+        wires=[{"name": "earth", "kind": "grid", "size": [8, 8], "mesh": 4, "depth": 0.7}],
+        voltages=[{"name": "rise", "path": [far, [0, 0, 0], [0, 0, -0.7]]}],
+    )
+    own, [at_far] = surface_potentials(MESH, 0.008, [far])
+    assert solve(scenario)["voltages"]["V"][-1, 0] == pytest.approx(own - at_far, rel=0.05)
+
+
 def filament_cage(side, mesh, radius, struck, points):
     """H at points per ampere up a channel from a cubic cage on perfect ground, by partial inductances."""
     n = round(side / mesh)
