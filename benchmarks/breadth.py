@@ -7,6 +7,7 @@ parts run only if named: "large" and "streamed" need 24 GiB of memory and 30 GB 
 Linear algebra is in benchmarks/linalg.py.
 """
 
+import math
 import random
 import subprocess
 import sys
@@ -94,7 +95,7 @@ def features() -> Iterator[str]:
     for name in variants(cases[0]):
         shares = [
             # Steps before a distant field arrives are skipped, so they must not count.
-            best_rate(changed := keys | variants(keys)[name])
+            best_rate(changed := keys | variants(keys)[name], repeats=2)
             / rate
             * (keys["duration"] / changed["duration"] if "km" in name else 1)
             for keys, rate in zip(cases, plain, strict=True)
@@ -109,12 +110,13 @@ def shapes() -> Iterator[str]:
         (211, 199, 97),
         (600, 600, 24),
         (1000, 1000, 16),
+        (500, 500, 17),
         (40, 40, 1500),
         (4000, 40, 40),
         (40, 4000, 40),
     ]
     rates = {
-        shape: best_rate(scenario_keys(shape, "layers", 2_000_000_000 // (shape[0] * shape[1] * shape[2])))
+        shape: best_rate(scenario_keys(shape, "layers", 2_000_000_000 // math.prod(shape)), repeats=3)
         for shape in grids
     }
     for shape, rate in rates.items():
