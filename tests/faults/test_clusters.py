@@ -4,6 +4,7 @@ import gc
 import logging
 import tracemalloc
 
+import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
@@ -65,20 +66,21 @@ def test_credentials_reach_neither_the_store_nor_the_logs(city, cluster, hdfs, c
 
 def test_tasks_and_memory_stay_flat(city, cluster, tmp_path, eager, monkeypatch):
     def traced():
+        """The bytes in arrays. Dask's own logs are still filling after so few rounds."""
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        traces = tracemalloc.take_snapshot().traces
+        return sum(trace.size for trace in traces if trace.domain == np.lib.tracemalloc_domain)
 
     tasks, memory = [], []
     with Client(cluster, set_as_default=False) as client:
 
         def measure(_):
             tasks.append(len(cluster.scheduler.tasks))
-            if len(tasks) == 4:
-                client.run(tracemalloc.start)
-            if len(tasks) in (6, 22):
+            if len(tasks) in (5, 6, 7, 20, 21, 22):
                 memory.append(max(client.run(traced).values()))
 
         watch_checkpoints(monkeypatch, measure)
+        client.run(tracemalloc.start)
         daskem.run(
             daskem.Scenario.from_dict(city.to_dict() | {"duration": "9 us"}),
             tmp_path,
@@ -87,6 +89,7 @@ def test_tasks_and_memory_stay_flat(city, cluster, tmp_path, eager, monkeypatch)
         )
         client.run(tracemalloc.stop)
     assert max(tasks[len(tasks) // 2 :]) <= max(tasks[: len(tasks) // 2]) + 10
-    # Keeping one block a round would add 16 blocks.
+    # Keeping one block a round would add 15 blocks. Any one look may catch a block that is about to be freed.
     block = sum(file.stat().st_size for file in next(tmp_path.glob(".checkpoints/data/*/0")).rglob("*"))
-    assert memory[1] - memory[0] < block
+    assert min(memory) > block / 2
+    assert min(memory[3:]) - min(memory[:3]) < block
