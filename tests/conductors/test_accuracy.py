@@ -125,18 +125,23 @@ def test_a_line_and_its_earthing_follow_terrain(tmp_path, level):
     assert solve(scenario)["voltages"]["V"].max() == pytest.approx(expected, rel=0.05)
 
 
+def plateau(folder, level):
+    """Soil that stands `level` m above a pit in one corner."""
+    heights = terrain(
+        folder / "dem.tif", lambda x, y: float(level) * (np.hypot(x + 7, y + 7) > 1.2), half=10, pixel=0.5
+    )
+    return {"material": "soil", "terrain": heights}
+
+
 @pytest.mark.parametrize(("level", "on_a_node"), [(1, True), (1.3, True), (4.6, False)])
 def test_a_rod_in_a_plateau_has_the_resistance_of_one_in_flat_ground(tmp_path, level, on_a_node):
     """Wires far off may take the nodes for themselves. The rod's top then moves down by 0.6 m."""
-    plateau = terrain(
-        tmp_path / "dem.tif", lambda x, y: float(level) * (np.hypot(x + 7, y + 7) > 1.2), half=10, pixel=0.5
-    )
     others = [wire(f"z{z}", [-6, 7, z - level], [-4, 7, z - level]) for z in range(1, 6) if not on_a_node]
     scenario = bench(
         size=(16, 16, 2),
         duration=6e-7,
         materials=SOIL["materials"],
-        ground={"material": "soil", "terrain": plateau},
+        ground=plateau(tmp_path, level),
         channel={"strikes": "rod", "model": "tl", "current": smooth_step(1e-7, -1)},
         wires=[{"name": "rod", "kind": "rod", "at": [0, 0], "length": 3, "radius": 0.008}, *others],
         voltages=[{"name": "rise", "path": [[7, 0, 0], [0, 0, 0]]}],
@@ -204,15 +209,12 @@ def test_electrodes_against_the_method_of_moments(electrode, polylines):
 
 @pytest.mark.parametrize("level", [1.3, 4.5])
 def test_an_earthing_grid_in_a_plateau_against_the_method_of_moments(tmp_path, level):
-    plateau = terrain(
-        tmp_path / "dem.tif", lambda x, y: level * (np.hypot(x + 7, y + 7) > 1.2), half=10, pixel=0.5
-    )
     far = [8, 8, 0]
     scenario = bench(
         size=(16, 16, 2),
         duration=8e-7,
         materials=SOIL["materials"],
-        ground={"material": "soil", "terrain": plateau},
+        ground=plateau(tmp_path, level),
         channel={"strikes": "earth", "model": "tl", "current": smooth_step(1e-7, -1)},
         wires=[{"name": "earth", "kind": "grid", "size": [8, 8], "mesh": 4, "depth": 0.7}],
         voltages=[{"name": "rise", "path": [far, [0, 0, 0], [0, 0, -0.7]]}],
