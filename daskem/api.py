@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from daskem.io import Location
 from daskem.options import RunOptions
 from daskem.progress import printing_log
-from daskem.runtime.cluster import refuse_unguarded_script
 from daskem.runtime.interrupts import reporting_interrupts
 from daskem.runtime.launch import resume_run, start_run
+from daskem.runtime.main_guard import refuse_unguarded_script
 from daskem.scenario.scenario import Scenario, ScenarioOrFile, as_scenario
 from daskem.store.result_store import ResultStore
 

@@ -19,7 +19,7 @@ from daskem.lines.stresses import Stresses, sampled_routes
 from daskem.lines.strokes import FARTHEST, INDIRECT, REPEATS, Sample, Strokes
 from daskem.options import RunOptions
 from daskem.progress import printing_log, stroke_progress
-from daskem.runtime.cluster import refuse_unguarded_script
+from daskem.runtime.main_guard import refuse_unguarded_script
 from daskem.runtime.pool import Pool, open_pool
 from daskem.scenario import Channel, OverheadLine, Rachidi, Scenario
 from daskem.scenario.scenario import ScenarioOrFile, as_scenario

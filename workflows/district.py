@@ -25,7 +25,7 @@ from daskem.fdtd.grid.yee import FIELDS
 from daskem.fdtd.meshing.choice import mesh_of
 from daskem.fdtd.meshing.demands import Demands
 from daskem.fdtd.model import Model, build_model
-from daskem.runtime import launch
+from daskem.runtime import driver
 from daskem.runtime.recorder import series_of, series_totals
 from daskem.scenario import Probe
 
@@ -138,7 +138,7 @@ def report(scenario: Scenario, folder: Path, checked: float, options: daskem.Run
     if not record.exists():
         began, busy = time.monotonic(), time.process_time()
         # The store lists only the grids of its last refinement, and all must be counted.
-        with mock.patch.object(launch, "drive", wraps=launch.drive) as drive:
+        with mock.patch.object(driver, "drive", wraps=driver.drive) as drive:
             daskem.run(scenario, store, **vars(options) | {"overwrite": True})
         works = [call.args[0].grid.cells * call.args[0].steps for call in drive.call_args_list]
         record.write_text(

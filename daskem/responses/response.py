@@ -20,8 +20,8 @@ from daskem.responses.linearity import input_current, input_key
 from daskem.responses.step_response import StepResponse, UnsettledError
 from daskem.responses.step_run import WITHOUT_MAPS, Answer, StepRun, read_step_run
 from daskem.responses.storing import StepStore, workers_for
-from daskem.runtime.cluster import refuse_unguarded_script
 from daskem.runtime.interrupts import Interrupts, reporting_interrupts
+from daskem.runtime.main_guard import refuse_unguarded_script
 from daskem.scenario import Scenario
 from daskem.scenario.base import Part, run_checks
 from daskem.scenario.currents import Current, Waveform

@@ -1,7 +1,6 @@
 """Finding or starting the Dask cluster that the solver and the linear algebra share."""
 
 import logging
-import multiprocessing
 import secrets
 import shutil
 import signal
@@ -21,11 +20,11 @@ from distributed import Client, LocalCluster, Nanny, Scheduler, SchedulerPlugin,
 
 from daskem.errors import RunError
 from daskem.io.credentials import public_url
+from daskem.runtime.main_guard import MAIN_GUARD
 
 log = logging.getLogger("daskem")
 
 CONNECT_SECONDS = 20
-MAIN_GUARD = 'Each worker process imports your script, so put its work under `if __name__ == "__main__":`.'
 LOOPBACK = "127.0.0.1"
 DASHBOARD_PORTS = range(8787, 8887)
 # Any user of the machine can open the dashboard, so it serves Dask's plots and counts alone. Left out are
@@ -50,14 +49,20 @@ class PrivateCluster(LocalCluster):
     loopback, and accept only those who hold a TLS key that is made for this cluster.
     """
 
-    def __init__(self, workers: int | None, threads: int, **settings: Any) -> None:
+    def __init__(self, workers: int | None, threads: int, *, dashboard: bool, **settings: Any) -> None:
+        self.has_dashboard = dashboard
         # Dask puts its scratch folders on `sys.path`, by default under a name that anyone can create first.
         if parent := dask.config.get("temporary-directory", None):
             Path(parent).mkdir(parents=True, exist_ok=True)
         self.scratch = Path(tempfile.mkdtemp(prefix="daskem-", dir=parent)).absolute()
         transport: dict[str, Any] = (
             # With no address given, this worker's HTTP server would listen on the machine's network.
-            {"processes": False, "protocol": "inproc://", "worker_dashboard_address": f"{LOOPBACK}:0"}
+            {
+                "processes": False,
+                "worker_class": _Worker,
+                "protocol": "inproc://",
+                "worker_dashboard_address": f"{LOOPBACK}:0",
+            }
             if workers is None
             else {"worker_class": _Nanny, "protocol": "tls://", "host": LOOPBACK, "security": True}
         )
@@ -70,6 +75,7 @@ class PrivateCluster(LocalCluster):
                     n_workers=workers or 1,
                     threads_per_worker=threads,
                     dashboard_address=f"{LOOPBACK}:{_dashboard_port()}",
+                    scheduler_kwargs={"dashboard": dashboard},
                     local_directory=str(self.scratch),
                     **transport,
                     **settings,
@@ -81,6 +87,8 @@ class PrivateCluster(LocalCluster):
     @property
     def dashboard_link(self) -> str:
         """Dask takes the host from the scheduler's address, which in-process is not where it listens."""
+        if not self.has_dashboard:
+            return ""
         return super().dashboard_link.replace(urlsplit(self.scheduler_address).netloc.split(":")[0], LOOPBACK)
 
     def close(self, timeout: float | None = None) -> Any:
@@ -92,6 +100,13 @@ class PrivateCluster(LocalCluster):
     def _remove_scratch(self) -> None:
         sys.path[:] = [entry for entry in sys.path if not Path(entry).is_relative_to(self.scratch)]
         shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+class _Worker(Worker):
+    """Has no dashboard of its own, which `LocalCluster` would add to a worker that has an HTTP address."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        super().__init__(*arguments, **settings | {"dashboard": False})
 
 
 class _Nanny(Nanny):
@@ -122,18 +137,21 @@ def current_client() -> Client | None:
         return None
 
 
-def start_local(workers: int | None, threads: int, *, set_as_default: bool = True, **settings: Any) -> Client:
+def start_local(
+    workers: int | None, threads: int, *, set_as_default: bool = True, dashboard: bool = True, **settings: Any
+) -> Client:
     """Start a `PrivateCluster` with that many worker processes or, for None, a worker in this process.
 
     `settings` go to `LocalCluster`. `stop_local` stops it.
     """
     try:
-        cluster = PrivateCluster(workers, threads, **settings)
+        cluster = PrivateCluster(workers, threads, dashboard=dashboard, **settings)
     except RuntimeError as error:
         if workers is None:
             raise
         raise RunError(f"The workers did not start ({error}) {MAIN_GUARD}") from None
-    log.info("Dask dashboard: %s", cluster.dashboard_link)
+    if dashboard:
+        log.info("Dask dashboard: %s", cluster.dashboard_link)
     client = Client(cluster, set_as_default=set_as_default, direct_to_workers=True)
     spare_from_interrupts(client)
     return client
@@ -145,16 +163,6 @@ def stop_local(client: Client) -> None:
         client.close()
     finally:
         client.cluster.close()
-
-
-def refuse_unguarded_script() -> None:
-    """End a process that is only importing its parent's script, before it repeats that script's runs.
-
-    A spawned process imports the script as `__mp_main__`, and learns of its parent only afterwards.
-    """
-    is_spawned = getattr(sys.modules.get("__mp_main__"), "__name__", "") == "__mp_main__"
-    if is_spawned and multiprocessing.parent_process() is None:
-        raise SystemExit(MAIN_GUARD)
 
 
 def spare_from_interrupts(client: Client) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from daskem.errors import DaskemError, RunError, StoreError
 from daskem.fdtd.auxiliary_models import auxiliary_models, reference_model
@@ -20,11 +21,9 @@ from daskem.options import RunOptions
 from daskem.runtime import resuming
 from daskem.runtime.auxiliary import keep_what_serves
 from daskem.runtime.decomposition import decompose, gigabytes
-from daskem.runtime.driver import drive
 from daskem.runtime.interrupts import Interrupts
 from daskem.runtime.lanes import fastest_lanes, outcomes_on
 from daskem.runtime.lines import drive_without_grid
-from daskem.runtime.pool import Pool, open_pool
 from daskem.runtime.reach import model_within_reach
 from daskem.runtime.refinement import verdict
 from daskem.runtime.resources import Resources
@@ -35,6 +34,9 @@ from daskem.store.local_probes import LOCAL
 from daskem.store.result_store import CHECKPOINTS, ResultStore, is_whole
 from daskem.store.shielding import write_shielding
 from daskem.store.successor import Successor
+
+if TYPE_CHECKING:
+    from daskem.runtime.pool import Pool
 
 log = logging.getLogger("daskem")
 
@@ -94,12 +96,15 @@ def resume_run(
 
 def pool_for(
     model: Model, location: Location, options: RunOptions, kept: Collection[str] = ()
-) -> AbstractContextManager[Pool | None]:
-    """A run with no grid needs no workers."""
-    if model.needs_grid:
-        return open_pool(options, partial(check_fits, model, location, options, kept=kept))
-    check_steps([model])
-    return nullcontext()
+) -> AbstractContextManager["Pool | None"]:
+    """A run with no grid needs no workers, nor Dask, which is slow to import."""
+    if not model.needs_grid:
+        check_steps([model])
+        return nullcontext()
+    from daskem.runtime.pool import open_pool
+
+    cell_steps = sum(each.cells * each.steps for each in (model, *auxiliary_models(model)))
+    return open_pool(options, partial(check_fits, model, location, options, kept=kept), cell_steps)
 
 
 def check_steps(models: list[Model]) -> None:
@@ -151,7 +156,7 @@ def bytes_in(folder: Path) -> int:
     return total
 
 
-def carry_out(model: Model, store: ResultStore, pool: Pool | None, interrupts: Interrupts) -> None:
+def carry_out(model: Model, store: ResultStore, pool: "Pool | None", interrupts: Interrupts) -> None:
     """Take a store whose lease is held from whatever it has to a complete run."""
     try:
         store.begin(model)
@@ -162,6 +167,8 @@ def carry_out(model: Model, store: ResultStore, pool: Pool | None, interrupts: I
         ) from None
     with reporting_failure(store):
         if pool and model.needs_grid:
+            from daskem.runtime.driver import drive  # It imports Dask.
+
             _run_local_grids(model, store, pool, interrupts)
             seconds = drive(model, store, pool, interrupts)
         else:
@@ -201,7 +208,7 @@ def reporting_failure(store: ResultStore) -> Iterator[None]:
         raise
 
 
-def refine(store: ResultStore, pool: Pool | None, interrupts: Interrupts) -> None:
+def refine(store: ResultStore, pool: "Pool | None", interrupts: Interrupts) -> None:
     """Run a complete run again on finer meshes, for as long as it asks for one. Each replaces the last."""
     while pool and (mesh := store.next_mesh()):
         model = build_model(Scenario.from_dict(store.attributes()["scenario"]), store.scene(), mesh)
@@ -209,11 +216,11 @@ def refine(store: ResultStore, pool: Pool | None, interrupts: Interrupts) -> Non
         carry_out(model, resuming.extension(model, store), pool, interrupts)
 
 
-def _run_local_grids(model: Model, store: ResultStore, pool: Pool, interrupts: Interrupts) -> None:
+def _run_local_grids(model: Model, store: ResultStore, pool: "Pool", interrupts: Interrupts) -> None:
     """Side by side if that is faster, and then the longest first, so that the lanes end together."""
     models = local_models(model)
 
-    def run(number: int, lane: Pool) -> None:
+    def run(number: int, lane: "Pool") -> None:
         interrupts.raise_if_any()
         names = some([f'"{probe.name}"' for probe in models[number].scenario.probes])
         log.info("Local grid %d of %d, for the probes %s.", number + 1, len(models), names)
@@ -231,7 +238,7 @@ def _run_local_grids(model: Model, store: ResultStore, pool: Pool, interrupts: I
 
 
 def run_auxiliary(
-    role: str, model: Model, owner: ResultStore, pool: Pool | None, interrupts: Interrupts
+    role: str, model: Model, owner: ResultStore, pool: "Pool | None", interrupts: Interrupts
 ) -> ResultStore:
     """Start, resume or extend an auxiliary run of a begun store, unless it is complete. Returns its store."""
     store = owner.auxiliary(role, model.scenario, model.mesh)

@@ -8,7 +8,7 @@ import numpy as np
 
 from daskem.fdtd.model import Model
 from daskem.runtime.interrupts import Interrupts
-from daskem.runtime.recorder import SeriesWriter
+from daskem.runtime.series_writer import SeriesWriter
 from daskem.store.checkpoint import Checkpoint, DamagedCheckpointError
 from daskem.store.result_store import ResultStore
 

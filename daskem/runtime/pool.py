@@ -1,6 +1,7 @@
 """The workers that runs share: those of the user's cluster, or of one started here."""
 
 import logging
+import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -23,6 +24,7 @@ from daskem.runtime.cluster import (
     start_local,
     stop_local,
 )
+from daskem.runtime.decomposition import CELLS_PER_THREAD_SECOND
 from daskem.runtime.gpus import share_gpus
 from daskem.runtime.resources import Resources, chosen_scheduler, cluster_resources, local_resources
 from daskem.runtime.watchdog import restarting_frozen_workers
@@ -32,6 +34,8 @@ log = logging.getLogger("daskem")
 QUEUE_SECONDS = 3600.0
 SETTLE_SECONDS = 3.0
 RESTART_SECONDS = 10.0
+DASHBOARD_SECONDS = 5.0
+"""A job whose steps take less has no dashboard, which is slow to load and would go before it is seen."""
 LOCAL_CONFIG = {
     # daskem plans its workers' memory itself. Spilling or pausing one that holds blocks would only stall it.
     "distributed.worker.memory.target": False,
@@ -85,8 +89,13 @@ class Pool:
 
 
 @contextmanager
-def open_pool(options: RunOptions, check: Callable[[Resources], object]) -> Iterator[Pool]:
-    """Connect to the chosen cluster or start one. `check` may refuse the resources before workers start."""
+def open_pool(
+    options: RunOptions, check: Callable[[Resources], object], cell_steps: float = math.inf
+) -> Iterator[Pool]:
+    """Connect to the chosen cluster or start one. `check` may refuse the resources before workers start.
+
+    `cell_steps` is the size of the job, if that is known: its cells times their steps.
+    """
     with ExitStack() as stack:
         if (scheduler := chosen_scheduler(options)) is not None:
             client = stack.enter_context(connected(scheduler))
@@ -98,7 +107,8 @@ def open_pool(options: RunOptions, check: Callable[[Resources], object]) -> Iter
                 stack.enter_context(keeping_workers(client, resources.addresses))
         else:
             check(resources := local_resources(options))
-            client = stack.enter_context(_local_client(options, resources))
+            seconds = cell_steps / (CELLS_PER_THREAD_SECOND * resources.workers * resources.strength)
+            client = stack.enter_context(_local_client(options, resources, seconds >= DASHBOARD_SECONDS))
             stack.enter_context(restarting_frozen_workers(client))
             if options.device == "cuda":
                 resources = replace(resources, gpus=share_gpus(client))
@@ -130,7 +140,7 @@ def _reporting_loss(client: Client) -> Iterator[None]:
 
 
 @contextmanager
-def _local_client(options: RunOptions, resources: Resources) -> Iterator[Client]:
+def _local_client(options: RunOptions, resources: Resources, dashboard: bool) -> Iterator[Client]:
     """Start a cluster for stepping, and leave this process's environment and Dask settings as they were."""
     has_processes = options.workers or options.memory_limit or resources.workers > 1
     with ExitStack() as ending:
@@ -141,6 +151,7 @@ def _local_client(options: RunOptions, resources: Resources) -> Iterator[Client]
                 # One thread for the blocks, which start their own, and one to write results meanwhile.
                 max(resources.threads, 2),
                 set_as_default=False,
+                dashboard=dashboard,
                 memory_limit=options.memory_limit_bytes or 0,
                 silence_logs=logging.CRITICAL,
             )

@@ -1,7 +1,7 @@
 """After a run's errors are estimated: whether to run again in smaller cells, and what to tell the user."""
 
 import logging
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -9,9 +9,11 @@ from daskem.fdtd.meshing.choice import TooManyCellsError
 from daskem.fdtd.meshing.estimates import SINGULAR, Estimates, finer_mesh, worst_errors
 from daskem.fdtd.model import Model
 from daskem.geodata.footprints import some
-from daskem.runtime.pool import Pool
 from daskem.runtime.reach import obstacle
 from daskem.store.result_store import ResultStore
+
+if TYPE_CHECKING:
+    from daskem.runtime.pool import Pool
 
 log = logging.getLogger("daskem")
 
@@ -20,7 +22,7 @@ LEAST_GAIN = 0.9
 
 
 def verdict(
-    model: Model, estimates: Estimates, store: ResultStore, pool: Pool, earlier: float = np.inf
+    model: Model, estimates: Estimates, store: ResultStore, pool: "Pool", earlier: float = np.inf
 ) -> dict[str, Any]:
     """The root attributes ``estimated_error``, ``accuracy_notes`` and, if one is to follow, ``next_mesh``.
 

@@ -61,7 +61,9 @@ def run_sweep(
     )
     with (
         open_pool(
-            options, lambda resources: check_fits(largest, location / CASES, options, resources)
+            options,
+            lambda resources: check_fits(largest, location / CASES, options, resources),
+            len(sweep.cases) * largest.cells * largest.steps,
         ) as pool,
         store.lease,
         Interrupts() as interrupts,

@@ -14,7 +14,7 @@ from daskem.cli import app
 from daskem.errors import DaskemError, ScenarioError, StoreError
 from daskem.io import Location
 from daskem.responses import storing
-from daskem.runtime import launch
+from daskem.runtime import pool
 from daskem.scenario import Heidler, Record
 from daskem.store.result_store import ResultStore
 from tests.scenarios import SOIL, town
@@ -60,7 +60,7 @@ def stored(tmp_path_factory):
 
 @pytest.fixture
 def no_cluster(monkeypatch):
-    for module in (launch, storing):
+    for module in (pool, storing):
         monkeypatch.delattr(module, "open_pool")
 
 

@@ -7,7 +7,7 @@ import xarray as xr
 import daskem
 from daskem.errors import RunError
 from daskem.fdtd.meshing import demands
-from daskem.runtime import launch
+from daskem.runtime import driver
 from workflows import accuracy, accuracy_cases
 
 BARE = daskem.Scenario(
@@ -84,7 +84,7 @@ def test_a_miss_is_refined_and_a_failed_refinement_loses_nothing(tmp_path, too_c
     assert refined.attrs["mesh"]["scale"] < 1 and "next_mesh" not in refined.attrs
     assert true_error(refined) < 0.03 and refined.attrs["estimated_error"] <= 0.03
 
-    drive = launch.drive
+    drive = driver.drive
 
     def fail_after_finer_steps(model, *others):
         seconds = drive(model, *others)
@@ -93,7 +93,7 @@ def test_a_miss_is_refined_and_a_failed_refinement_loses_nothing(tmp_path, too_c
         return seconds
 
     with monkeypatch.context() as patch, pytest.raises(RunError, match="Lost"):
-        patch.setattr(launch, "drive", fail_after_finer_steps)
+        patch.setattr(driver, "drive", fail_after_finer_steps)
         daskem.run(too_coarse, tmp_path / "parts.zarr", **QUIET)
     first = daskem.open_results(tmp_path / "parts.zarr").load()
     assert first.attrs["mesh"]["scale"] == 1 and first.attrs["estimated_error"] > 0.03

@@ -13,7 +13,7 @@ from daskem.fdtd.grid.mesh import Fine, LocalMesh
 from daskem.fdtd.grid.yee import FIELDS
 from daskem.fdtd.local_grids import local_models
 from daskem.fdtd.model import build_model
-from daskem.runtime import launch
+from daskem.runtime import driver
 from daskem.runtime.driver import Attempt
 from tests.local_grids import MESH, TOWN, use_mesh
 from tests.stepping import assert_same_bits, series
@@ -84,8 +84,8 @@ def test_workers_step_local_grids_side_by_side(unbroken, run, monkeypatch):
         workers.append(pool.resources.addresses)
         return drive(model, store, pool, interrupts)
 
-    workers, drive = [], launch.drive
-    monkeypatch.setattr(launch, "drive", note_the_workers)
+    workers, drive = [], driver.drive
+    monkeypatch.setattr(driver, "drive", note_the_workers)
     assert_same_bits(run(TOWN), unbroken)
     assert sorted(workers[0] + workers[1]) == sorted(workers[2])
 
@@ -106,9 +106,9 @@ def test_a_run_is_cut_short_after_its_local_grids_have_ended(unbroken, tmp_path,
             raise KeyboardInterrupt
         return drive(model, store, *rest)
 
-    drive = launch.drive
+    drive = driver.drive
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(launch, "drive", stop_the_base)
+        patch.setattr(driver, "drive", stop_the_base)
         daskem.run(TOWN.replace(duration="1 us"), tmp_path / "run", **QUIET)
     assert_same_bits(daskem.resume(tmp_path / "run", TOWN, **QUIET).load(), unbroken)
     assert len(first_steps) == 3, "no local grid is stepped twice"

@@ -15,7 +15,9 @@ import psutil
 import pytest
 from distributed import Client, Security
 
+from daskem.options import RunOptions
 from daskem.runtime.cluster import start_local, stop_local
+from daskem.runtime.pool import open_pool
 
 OPEN_ROUTES = ["distributed.http.scheduler.api", "distributed.http.proxy", "distributed.http.scheduler.info"]
 
@@ -68,6 +70,14 @@ def test_one_process_opens_nothing_but_its_dashboards():
         assert status((link.hostname, link.port), "/individual-nprocessing") == 200
         for address in opened:
             assert_only_shows(address)
+
+
+@pytest.mark.parametrize(("cell_steps", "has_dashboard"), [(1e8, False), (1e13, True)])
+def test_only_a_job_that_lasts_has_a_dashboard(cell_steps, has_dashboard):
+    with open_pool(RunOptions(), lambda _: None, cell_steps) as pool:
+        assert bool(pool.client.dashboard_link) == has_dashboard
+        port = pool.client.scheduler_info()["services"]["dashboard"]
+        assert status(("127.0.0.1", port), "/individual-nprocessing") == (200 if has_dashboard else 404)
 
 
 def test_worker_processes_answer_only_to_the_clusters_key():

@@ -24,7 +24,7 @@ from daskem.fdtd.memory import MemoryEstimate
 from daskem.fdtd.model import build_model
 from daskem.io import Location
 from daskem.options import RunOptions
-from daskem.runtime import launch
+from daskem.runtime import driver, launch
 from daskem.runtime.driver import Attempt
 from daskem.runtime.pool import open_pool
 from daskem.store import layout
@@ -87,9 +87,9 @@ def test_shielding_resumes_in_its_second_half(run, client, tmp_path, monkeypatch
         interrupts.received = None if len(model.scene.buildings.name) else signal.SIGINT
         return drive(model, store, pool, interrupts)
 
-    scenario, drive = BRIEF.replace(peaks=[{"name": "street", "z": 12, "shielding": True}]), launch.drive
+    scenario, drive = BRIEF.replace(peaks=[{"name": "street", "z": 12, "shielding": True}]), driver.drive
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(launch, "drive", stop_the_second)
+        patch.setattr(driver, "drive", stop_the_second)
         daskem.run(scenario, tmp_path / "run", scheduler=client)
     resumed = daskem.resume(tmp_path / "run", scheduler=client)
     assert_same_bits(resumed, run(scenario))
@@ -203,7 +203,7 @@ def test_a_sweep_warns_and_does_not_continue_on_a_changed_map(client, tmp_path, 
         daskem.sweep(scenario, tmp_path / "sweep", {"domain.boundary": ["open"]}, scheduler=client)
 
     monkeypatch.setattr(cases, "diagnose", lambda _: ["Take care."])
-    monkeypatch.setattr(launch, "drive", lambda *_: sys.exit())
+    monkeypatch.setattr(driver, "drive", lambda *_: sys.exit())
     for _ in range(2):
         with pytest.raises(SystemExit):
             sweep(30)

@@ -82,7 +82,7 @@ def test_results_on_an_older_mesh_stay_until_the_new_ones_are_whole(first_format
     root.write_text(root.read_text().replace('"complete"', f'"{status}"'))
     duration = {"duration": "150 ns"} if status == "complete" else {}
     with monkeypatch.context() as patch:
-        patch.setattr("daskem.runtime.launch.drive", Mock(side_effect=RunError("stopped")))
+        patch.setattr("daskem.runtime.driver.drive", Mock(side_effect=RunError("stopped")))
         with pytest.raises(RunError, match="stopped"):
             daskem.resume(first_format, progress=False, **duration)
     assert_same_bits(daskem.open_results(first_format).load(), before)
