@@ -18,10 +18,7 @@ from daskem.fdtd.geometry.salient_edges import Wedges, cell_sizes_at, salient_ed
 from daskem.fdtd.geometry.scene import Scene
 from daskem.fdtd.grid.yee import Grid, Region
 from daskem.fdtd.materials.averaging import NO_GAP, averaged_quantities
-from daskem.fdtd.ragged import expand
 
-REACH = 1.9
-"""Nodes within this many cells of a salient edge are balanced."""
 SWEEPS = 3
 """A node's inflow depends on the factors of the nodes above it, of which there are this many in a row."""
 LEAST_FACTOR, GREATEST_FACTOR, FACTOR_STEP = 0.5, 4, 1 / 128
@@ -38,106 +35,83 @@ def edge_factors(scene: Scene, grid: Grid, region: Region) -> EdgeRuns:
     low, high = _bounds(wedges, grid)
     is_near = (low[:, :2] < np.add(region[1::2], 2)) & (high[:, :2] > np.add(region[::2], -2))
     wedges = wedges.take(is_near[:, 0] & is_near[:, 1])
-    wedge, node = _nodes_near(wedges, grid)
-    factor = _balancing_factors(wedges.take(wedge), wedge, node, grid)
+    if not len(wedges.material):
+        return EdgeRuns.joined([])
+    nodes, flux = _fluxes(wedges, grid)
+    is_down, factor = _balanced(nodes, flux, grid)
 
     # A poor conductor screens the field only in part.
     line, _ = averaged_quantities(scene.materials, grid.dt)
-    screening = np.where(np.isinf(scene.materials.sigma), 1, line.loss * line.inverse_total)
-    factor = 1 + np.rint((factor - 1) * screening[wedges.material[wedge], None] / FACTOR_STEP) * FACTOR_STEP
+    screening = np.where(np.isinf(scene.materials.sigma), 1, line.loss * line.inverse_total)[wedges.material]
+    factor = 1 + np.rint((factor - 1) * screening[nodes[:, 0]] / FACTOR_STEP) * FACTOR_STEP
 
-    item, way = np.nonzero(factor != 1)
-    wedges, node, factor = wedges.take(wedge[item]), node[item], factor[item, way]
-    start, along = wedges.start, wedges.along
-    middle = (_positions(grid, node) + _positions(grid, node + STEPS[way])) / 2
-    slack = NO_GAP * cell_sizes_at(grid, middle).min(axis=1)
-    is_beside = (np.vecdot(middle - start, along) > -slack) & (np.vecdot(middle - wedges.end, along) < slack)
-    node, is_upright = np.minimum(node, node + STEPS[way]), along[:, 2] > 0
-    first, stop = np.searchsorted(grid.z.nodes, [start[:, 2] + slack, wedges.end[:, 2] + slack])
-    node[is_upright, 2] = first[is_upright]
-    levels = np.where(is_upright, stop - first, 1)
-    return EdgeRuns(
-        *(part[np.where(is_upright, levels > 0, is_beside)] for part in (node, way % 3, levels, factor))
-    )
-
-
-def _positions(grid: Grid, nodes: np.ndarray) -> np.ndarray:
-    return np.stack([axis.nodes[nodes[..., n]] for n, axis in enumerate(grid.axes)], axis=-1)
+    way, item = np.nonzero(is_down & (factor != 1))
+    wedge, node = nodes[item, 0], nodes[item, 1:] + np.minimum(STEPS, 0)[way]
+    return _beside(wedges, wedge, EdgeRuns(node, way % 3, np.ones_like(way), factor[item]), grid)
 
 
 def _bounds(wedges: Wedges, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """The range of nodes, over (wedge, 3), within two of each wedge and clear of the grid's ends."""
-    ends = np.sort([wedges.start, wedges.end], axis=0)
-    found = [
-        (np.searchsorted(axis.nodes, ends[..., n]) + np.array([[-2], [2]])).clip(
-            axis.inner.start + 1, axis.inner.stop
+    ends = np.minimum(wedges.start, wedges.end), np.maximum(wedges.start, wedges.end)
+    low, high = (
+        np.column_stack(
+            [
+                (np.searchsorted(axis.nodes, at) + margin).clip(axis.inner.start + 1, axis.inner.stop)
+                for axis, at in zip(grid.axes, points.T, strict=True)
+            ]
         )
-        for n, axis in enumerate(grid.axes)
-    ]
-    low, high = np.stack(found, axis=-1)
+        for points, margin in zip(ends, (-2, 2), strict=True)
+    )
     return low, high
 
 
-def _nodes_near(wedges: Wedges, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """The pairs of a wedge and a node within `REACH` of it, sorted. One level stands for an upright wedge."""
-    low, high = _bounds(wedges, grid)
-    along = wedges.along
+def _fluxes(wedges: Wedges, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes round each wedge as sorted (wedge, i, j, k), and the flux of S out of them over (way, node).
+
+    One level stands for an upright wedge.
+    """
+    from daskem.fdtd.materials.wedge_fluxes import edge_fluxes, nodes_near  # Most plans do without numba.
+
+    (low, high), along = _bounds(wedges, grid), wedges.along
     high[:, 2] = np.where(along[:, 2] > 0, low[:, 2] + 1, high[:, 2])
-    wedge, i = expand(low[:, 0], high[:, 0])
-    item, j = expand(low[wedge, 1], high[wedge, 1])
-    wedge, node = wedge[item], np.c_[i[item], j, low[wedge[item], 2]]
-
-    def distance(scale: list[int]) -> np.ndarray:
-        """In cells, from each node to its wedge's line, with the axes of scale 0 left out."""
-        at = _positions(grid, node)
-        sizes = cell_sizes_at(grid, at)
-        offset, way = (at - wedges.start[wedge]) / sizes * scale, along[wedge] / sizes
-        return np.linalg.norm(np.cross(offset, way), axis=1) / np.linalg.norm(way, axis=1)
-
-    is_near = distance([1, 1, 0]) < REACH
-    wedge, node = wedge[is_near], node[is_near]
-    item, k = expand(low[wedge, 2], high[wedge, 2])
-    wedge, node = wedge[item], np.c_[node[item, :2], k]
-    is_near = distance([1, 1, 1]) < REACH
-    return wedge[is_near], node[is_near]
+    frames = np.stack([wedges.start, along, wedges.outwards, np.cross(along, wedges.outwards)], axis=1)
+    lines = np.array([axis.nodes.take(np.arange(max(grid.shape) + 1), mode="clip") for axis in grid.axes])
+    nodes = np.empty((nodes_near(frames, low, high, lines, np.empty((0, 4), np.intp)), 4), np.intp)
+    nodes_near(frames, low, high, lines, nodes)
+    flux = np.zeros((len(STEPS), len(nodes)))
+    edge_fluxes(frames, wedges.half_angle, nodes, lines, flux)
+    return nodes, flux
 
 
-def _balancing_factors(wedges: Wedges, wedge: np.ndarray, node: np.ndarray, grid: Grid) -> np.ndarray:
-    """The factor on each node's six edges, over (node, 6). `wedges` has one item for each node."""
-    neighbours = node[:, None] + np.r_[STEPS[:1] * 0, STEPS]
-    at = _positions(grid, neighbours)
-    across = np.cross(wedges.along, wedges.outwards)
-    place = np.vecdot(at - wedges.start[:, None], wedges.outwards[:, None]) + 1j * np.vecdot(
-        at - wedges.start[:, None], across[:, None]
-    )
-    length = np.abs(at[:, 1:] - at[:, :1]).sum(axis=-1)
-    half_angle, slack = wedges.half_angle[:, None], NO_GAP * length.min(axis=1, keepdims=True)
-    # The height over each face's plane. The conductor is where both are negative.
-    heights = (
-        np.array([(place * 1j * sign * np.exp(-1j * sign * half_angle)).real for sign in (1, -1)]) - slack
-    )
-    is_inside = (heights <= 0).all(axis=0)
-    order = np.pi / 2 / half_angle
-    potential = np.where(is_inside, 0, np.abs(place) ** order * np.cos(order * np.angle(place)))
+def _balanced(nodes: np.ndarray, flux: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """Which edges lead to lower S, over (way, node), and each node's factor on those."""
+    is_down = flux > LEAST_SHARE * np.abs(flux).sum(axis=0) / 2
+    outflow, inflow = (flux * is_down).sum(axis=0), -(flux * ~is_down).sum(axis=0)
 
-    # The open fraction of each edge, as `averaging` finds it.
-    here, there = heights[..., :1], heights[..., 1:]
-    crossing = np.divide(here, here - there, out=np.zeros_like(there), where=(here > 0) != (there > 0))
-    enters = np.where(here > 0, np.where(there > 0, 1, crossing), 0).max(axis=0)
-    leaves = np.where(there > 0, crossing, 1).min(axis=0)
-    open_length = np.maximum(1 - (leaves - enters).clip(0), NO_GAP)
-    duals = (length[:, :3] + length[:, 3:]) / 2
-    flux = (potential[:, :1] - potential[:, 1:]) / (np.tile(duals, 2) * length * open_length)
-    flux[is_inside[:, 0]] = 0
-    is_down = flux > LEAST_SHARE * np.abs(flux).sum(axis=1, keepdims=True) / 2
-    outflow, inflow = (flux * is_down).sum(axis=1), -flux * ~is_down
-
-    keys = np.ravel_multi_index(tuple(np.moveaxis(neighbours, -1, 0)), np.add(grid.shape, 1))
-    keys += wedge[:, None] * np.prod(np.add(grid.shape, 1))
-    found = np.searchsorted(keys[:, 0], keys[:, 1:]).clip(max=len(keys) - 1)
-    is_balanced, factor = keys[found, 0] == keys[:, 1:], np.ones(len(node))
+    # An edge that comes from another node of the same wedge has that node's factor.
+    strides = np.cumprod([1, *np.add(grid.shape[::-1], 1)])[::-1]
+    keys, (way, node) = nodes @ strides, np.nonzero(flux < 0)
+    wanted = keys[node] + (STEPS @ strides[1:])[way]
+    source = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+    linked, factor = -flux[way, node] * (keys[source] == wanted), np.ones(len(keys))
     for _ in range(SWEEPS):
-        arriving = (inflow * np.where(is_balanced & (inflow > 0), factor[found], 1)).sum(axis=1)
-        factor = np.divide(arriving, outflow, out=np.ones(len(node)), where=outflow > 0)
+        arriving = inflow + np.bincount(node, linked * (factor - 1)[source], len(keys))
+        factor = np.divide(arriving, outflow, out=np.ones(len(keys)), where=outflow > 0)
         factor = factor.clip(LEAST_FACTOR, GREATEST_FACTOR)
-    return np.where(is_down, factor[:, None], 1)
+    return is_down, factor
+
+
+def _beside(wedges: Wedges, wedge: np.ndarray, edges: EdgeRuns, grid: Grid) -> EdgeRuns:
+    """The edges whose middles lie abreast of their wedges. Those of an upright one run up its height."""
+    along, slack = wedges.along, NO_GAP * cell_sizes_at(grid, wedges.start).min(axis=1)
+    abreast = np.zeros(len(wedge))
+    for n, axis in enumerate(grid.axes[:2]):
+        middle = axis.nodes[edges.node[:, n]] + axis.sizes[edges.node[:, n]] / 2 * (edges.axis == n)
+        abreast += (middle - wedges.start[wedge, n]) * along[wedge, n]
+    length = np.vecdot(wedges.end - wedges.start, along)
+    is_beside = (-slack[wedge] < abreast) & (abreast < (length + slack)[wedge])
+    first, stop = np.searchsorted(grid.z.nodes, [wedges.start[:, 2] + slack, wedges.end[:, 2] + slack])
+    upright = np.flatnonzero(along[wedge, 2] > 0)
+    edges.node[upright, 2], edges.levels[upright] = first[wedge[upright]], (stop - first)[wedge[upright]]
+    kept = np.flatnonzero(is_beside & (edges.levels > 0))
+    return EdgeRuns(*(part[kept] for part in edges))
