@@ -20,7 +20,7 @@ t of the next two axes.
 
 import numpy as np
 
-from daskem.kernels.caching import cached_njit
+from daskem.kernels.caching import cached_njit, inner_njit
 
 STATIC_TOLERANCE = 0.04
 """The share of the flux into a surface that one cell's added permittivity may carry along an edge."""
@@ -108,7 +108,7 @@ def stabilise_cells(
     return faces_out, edges_out
 
 
-@cached_njit()
+@inner_njit
 def _gain_permittivity(
     size: np.ndarray,
     weights: np.ndarray,
@@ -143,7 +143,7 @@ def _gain_permittivity(
     return is_short
 
 
-@cached_njit()
+@inner_njit
 def _stiffness(size: np.ndarray, has: np.ndarray, gain: np.ndarray, scale: float, matrix: np.ndarray) -> None:
     """Fill in K."""
     plain = max(2 * scale * (size[0] ** -2 + size[1] ** -2 + size[2] ** -2), 1.0)
@@ -157,7 +157,7 @@ def _stiffness(size: np.ndarray, has: np.ndarray, gain: np.ndarray, scale: float
         matrix[one, other] = matrix[other, one] = -elastance / (size[b] * size[c])
 
 
-@cached_njit()
+@inner_njit
 def _open_faces(stiffness: np.ndarray, nu: np.ndarray, most: float, mu: np.ndarray, work: np.ndarray) -> None:
     """Lower ν until the cell is stable. It always is if every face has the mu_r `most`."""
     if _is_stable(stiffness, nu, 0.0, most, mu, work):
@@ -171,7 +171,7 @@ def _open_faces(stiffness: np.ndarray, nu: np.ndarray, most: float, mu: np.ndarr
         nu[face] = 1 / (mu[face] if is_found else most) - 1
 
 
-@cached_njit()
+@inner_njit
 def _is_stable(
     stiffness: np.ndarray, nu: np.ndarray, t: float, most: float, mu: np.ndarray, work: np.ndarray
 ) -> bool:

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from daskem.fdtd.materials.averaging import NO_GAP
-from daskem.kernels.caching import cached_njit
+from daskem.kernels.caching import cached_njit, inner_njit
 
 REACH = 1.9
 """Nodes within this many cells of a salient edge are balanced."""
@@ -48,7 +48,7 @@ def nodes_near(
     return count
 
 
-@cached_njit()
+@inner_njit
 def _in_cells(frame: np.ndarray, lines: np.ndarray, axis: int, n: int) -> tuple[float, float]:
     """A node's offset from a wedge's start, and the wedge's direction, in units of the cell before it."""
     size = lines[axis, n] - lines[axis, n - 1]
@@ -86,13 +86,13 @@ def edge_fluxes(
             flux[way, n] = drop / (dual * abs(step) * _open_fraction(here, there))
 
 
-@cached_njit()
+@inner_njit
 def _potential(u: float, v: float, order: float) -> float:
     """S = r^ν cos νθ, at u outwards and v across."""
     return math.pow(u * u + v * v, order / 2) * math.cos(order * math.atan2(v, u))
 
 
-@cached_njit()
+@inner_njit
 def _open_fraction(here: tuple[float, float], there: tuple[float, float]) -> float:
     """Of an edge whose ends have these heights over the faces' planes, as `averaging` finds it."""
     enters, leaves = 0.0, 1.0
