@@ -21,6 +21,6 @@ app.callback()(inspecting.version_option)
 
 def daskem() -> None:
     # Imports make many lasting objects, which the collector would scan often, and once more at exit.
-    gc.set_threshold(20_000)
+    gc.set_threshold(20_000, 100)
     atexit.register(gc.freeze)
     main(app)

@@ -30,8 +30,10 @@ def offsets(owner: np.ndarray, count: int) -> np.ndarray:
 
 def changes(*keys: np.ndarray) -> np.ndarray:
     """Whether each item differs from the one before it in any key."""
-    changed = np.ones(len(keys[0]), bool)
-    changed[1:] = np.any([key[1:] != key[:-1] for key in keys], axis=0)
+    changed = np.zeros(len(keys[0]), bool)
+    changed[:1] = True
+    for key in keys:
+        changed[1:] |= key[1:] != key[:-1]
     return changed
 
 
@@ -49,11 +51,14 @@ def fingerprint(*keys: np.ndarray) -> np.ndarray:
 def distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Group equal keys into kinds, numbered in order of key.
 
-    Returns the index of one item of each kind, and each item's kind. Work that depends only on the key is
-    then done once for each kind.
+    Returns the index of the first item of each kind, and each item's kind. Work that depends only on the key
+    is then done once for each kind.
     """
     fresh = np.flatnonzero(changes(keys))
-    _, first, kind = np.unique(keys[fresh], return_index=True, return_inverse=True)
+    order = np.argsort(keys[fresh])  # twice as fast as the stable sort of `np.unique`
+    is_new, kind = changes(keys[fresh[order]]), np.empty_like(order)
+    kind[order] = np.cumsum(is_new) - 1
+    first = np.minimum.reduceat(order, np.flatnonzero(is_new))
     return fresh[first], np.repeat(kind, np.diff(fresh, append=len(keys)))
 
 
@@ -62,9 +67,9 @@ def sorted_stops(owner: np.ndarray, at: np.ndarray) -> tuple[np.ndarray, np.ndar
 
     Returns the owners and values that remain, and the index among them of each given pair.
     """
-    rank = np.empty(len(at), np.int64)
-    rank[np.argsort(at)] = np.arange(len(at))
-    order = np.argsort(owner * len(at) + rank)  # several times faster than lexsort
+    # Several times faster than lexsort: the low bits of one key hold each value's rank.
+    by_value, bits = np.argsort(at), len(at).bit_length()
+    order = by_value[np.sort(owner[by_value] << bits | np.arange(len(at))) & (1 << bits) - 1]
     owner, at = owner[order], at[order]
     fresh = changes(owner, at)
     index = np.empty_like(order)

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -118,7 +119,7 @@ class Scene:
             for n, thickness in zip(strata.material, np.diff(strata.depth, append=np.inf), strict=True)
         )
 
-    @property
+    @cached_property
     def relief(self) -> float:
         """The height of the highest ground in the domain above the lowest, in m. It is 0 without terrain."""
         return float(self.surface.heights.max())

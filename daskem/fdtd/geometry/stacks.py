@@ -35,16 +35,19 @@ class Stacks(NamedTuple):
 
     def fractions(self, spans: Spans) -> np.ndarray:
         """The fraction of each span of z that each of `materials` fills, over (stack, material, span)."""
-        interval, span = expand(*spans.met_by(self.bottom, self.top))
-        low, size = spans.low[span], (spans.high - spans.low)[span]
-        start, stop = (
-            np.rint(np.clip((z[interval] - low) / size, 0, 1) / FRACTION_STEP) * FRACTION_STEP
-            for z in (self.bottom, self.top)
+        materials, count = self.materials, len(spans.low)
+        shape = self.total, len(materials), count + 1
+        row = np.tile(self.stack * shape[1] + np.searchsorted(materials, self.material), 2)
+        z, sign = np.r_[self.bottom, self.top], np.repeat([1, -1], len(self.top))
+        # Only the span that holds an interval's end is filled in part. So the changes from span to span are
+        # found, and summed. As multiples of `FRACTION_STEP` they add up exactly.
+        span = np.searchsorted(spans.high, z, "right").clip(max=count - 1)
+        below = np.clip((z - spans.low[span]) / (spans.high - spans.low)[span], 0, 1)
+        below, place = np.rint(below / FRACTION_STEP) * FRACTION_STEP, row * shape[2] + span
+        steps = np.bincount(
+            np.r_[place, place + 1], np.r_[sign * (1 - below), sign * below], math.prod(shape)
         )
-        materials = self.materials
-        shape = self.total, len(materials), len(spans.low)
-        row = self.stack * shape[1] + np.searchsorted(materials, self.material)
-        return np.bincount(row[interval] * shape[2] + span, stop - start, math.prod(shape)).reshape(shape)
+        return steps.reshape(shape)[..., :count].cumsum(axis=-1, dtype=float)
 
     def means(self, values: np.ndarray, spans: Spans) -> np.ndarray:
         """The mean of the materials' `values` in each span of z, over (stack, span)."""

@@ -15,7 +15,7 @@ levels are computed. A column's sums run in an order that its own surroundings f
 on the region asked for.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +54,9 @@ class _Slab(NamedTuple):
     kind: np.ndarray
     """Over (i, j)."""
     values: np.ndarray
-    """eps_r, sigma, each pole's strength and mu_r, over (kind, property, axis, k)."""
+    """eps_r, sigma, each pole's strength and mu_r, over (kind, property, axis, level)."""
+    added: np.ndarray
+    """The eps_r that edges need to be stable, beyond what uncut cells do, over (kind, axis, level)."""
 
 
 def voxelize(scene: Scene, grid: Grid, region: Region) -> Media:
@@ -90,19 +92,23 @@ def _joined(
 
 def _voxelize_tile(scene: Scene, grid: Grid, region: Region) -> tuple[np.ndarray, np.ndarray]:
     """Each column's profile over (i, j), and the profiles' values, ordered as in a `_Slab`."""
-    slabs, least_eps = zip(*_slabs(scene, grid, region), strict=True)
+    slabs, level_of = _slabs(scene, grid, region)
     first, profile = distinct(fingerprint(*(slab.kind.ravel() for slab in slabs)))
+
+    def whole(parts: Iterable[np.ndarray]) -> np.ndarray:
+        """A table of each slab, joined into one over (profile, ..., k)."""
+        tables = [part[slab.kind.flat[first]] for slab, part in zip(slabs, parts, strict=True)]
+        return np.concatenate(tables, axis=-1).take(level_of, axis=-1)
+
+    values, least_eps = whole(slab.values for slab in slabs), whole(slab.added for slab in slabs)
+    least_eps += _stable_permittivity(grid)
     if scene.needs_sibc:
-        old, profile, values = apply_sibc(_stacked(slabs, first), profile, scene, grid, region)
-        np.maximum(values[:, 0], _stacked(least_eps, first[old]), out=values[:, 0])
+        old, profile, values = apply_sibc(values, profile, scene, grid, region)
         risers, levels = riser_factors(scene, grid, region), values.shape[-1]
-        profile, old, (_, factor) = risers.tabulated(profile, region, np.arange(levels), levels, 1)
-        values = values[old]
+        profile, split, (_, factor) = risers.tabulated(profile, region, np.arange(levels), levels, 1)
+        values, least_eps = values[split], least_eps[old[split]]
         values[:, 1] *= factor
-    else:
-        for slab, least in zip(slabs, least_eps, strict=True):
-            np.maximum(slab.values[:, 0], least.values, out=slab.values[:, 0])
-        values = _stacked(slabs, first)
+    np.maximum(values[:, 0], least_eps, out=values[:, 0])
     profile, sheets, levels = (
         profile.reshape(region.shape),
         sheet_edges(scene, grid, region),
@@ -115,18 +121,8 @@ def _voxelize_tile(scene: Scene, grid: Grid, region: Region) -> tuple[np.ndarray
     return profile, values
 
 
-def _stacked(slabs: Sequence[_Slab], columns: np.ndarray) -> np.ndarray:
-    """The values of some columns, from bottom to top."""
-    levels = sum(slab.values.shape[-1] for slab in slabs)
-    values, k = np.empty((len(columns), *slabs[0].values.shape[1:-1], levels)), 0
-    for kind, part in slabs:
-        values[..., k : k + part.shape[-1]] = part[kind.flat[columns]]
-        k += part.shape[-1]
-    return values
-
-
-def _slabs(scene: Scene, grid: Grid, region: Region) -> Iterator[tuple[_Slab, _Slab]]:
-    """Each slab's materials, and the least eps_r that keeps it stable."""
+def _slabs(scene: Scene, grid: Grid, region: Region) -> tuple[list[_Slab], np.ndarray]:
+    """The slabs of the distinct levels, from the bottom up, and each k's place among those levels."""
     i0, i1, j0, j1 = region.grown(CONFORMAL_HALO)
     x, x_index = axis_window(grid.x, i0, i1, extend_solids=True)
     y, y_index = axis_window(grid.y, j0, j1, extend_solids=True)
@@ -135,7 +131,7 @@ def _slabs(scene: Scene, grid: Grid, region: Region) -> Iterator[tuple[_Slab, _S
     factors = edge_factors(scene, grid, region.grown(CONFORMAL_HALO))
     ends = z_index[np.r_[factors.node[:, 2], factors.node[:, 2] + factors.levels - 1]]
     all_levels, level_of = _levels(stacks, z, ends)
-    level_of, stable, start = level_of[z_index], _stable_permittivity(grid), 0
+    level_of, stable, start, slabs = level_of[z_index], _stable_permittivity(grid), 0, []
     while start < len(all_levels):
         lowest = max(start - CONFORMAL_HALO, 0)
         if start:
@@ -156,32 +152,33 @@ def _slabs(scene: Scene, grid: Grid, region: Region) -> Iterator[tuple[_Slab, _S
         values, covered = _average(scene, grid, stencils, stacks, z, levels)
         kind, old, bounds = factors.tabulated(kind, Region(i0, i1, j0, j1), level_of - lowest, len(levels), 1)
         factor = bounds.prod(axis=0)  # Where salient edges meet, the greatest fall and rise both count.
-        slab, added = _conformed(grid, _Slab(kind, values[old]), covered[old], factor, plain, sizes)
+        slab = _conformed(grid, kind, values[old], covered[old], factor, plain, sizes)
 
-        k = np.flatnonzero((start <= level_of) & (level_of < stop))
-        values, added = (part.take(level_of[k] - lowest, axis=-1) for part in (slab.values, added))
-        yield _Slab(slab.kind, values), _Slab(slab.kind, stable[:, k] + added)
+        own = slice(start - lowest, stop - lowest)
+        slabs.append(_Slab(slab.kind, slab.values[..., own], slab.added[..., own]))
         start = stop
+    return slabs, level_of
 
 
 def _conformed(
     grid: Grid,
-    slab: _Slab,
+    kind: np.ndarray,
+    values: np.ndarray,
     covered: np.ndarray,
     factor: np.ndarray,
     plain: np.ndarray,
     sizes: list[CellSizes],
-) -> tuple[_Slab, np.ndarray]:
-    """The slab less its halo, with conformal mu_r, and the eps_r that its edges need beyond `plain`.
+) -> _Slab:
+    """The slab of some averaged values, less its halo and with conformal mu_r.
 
-    `plain` is what uncut cells need, over (axis, level). `factor` is the singularity correction of eps_r.
+    `plain` is the eps_r that uncut cells need, over (axis, level). `factor` is the singularity correction.
     """
-    (kind, values), conducts = slab, slab.values[:, 1] > 0
+    conducts = values[:, 1] > 0
     is_cut = (covered[:, 0] > FRACTION_TOLERANCE) & (covered[:, 0] < 1 - FRACTION_TOLERANCE)
     if not (is_cut.any() or (factor != 1).any()):
         first, same = distinct(_digest(values))
         inner, values = slice(CONFORMAL_HALO, -CONFORMAL_HALO), values[first]
-        return _Slab(same[kind[inner, inner]], values), np.zeros_like(values[:, 0])
+        return _Slab(same[kind[inner, inner]], values, np.zeros_like(values[:, 0]))
     gap, factor = ~conducts / values[:, 0], np.where(conducts | (plain > 1), 1, factor)
     spare = np.maximum(stepped_permittivity(values[:, 0], values[:, 1], grid.dt), plain) * factor - plain
     values[:, 0] *= factor
@@ -191,7 +188,7 @@ def _conformed(
     first, same = distinct(fingerprint(_digest(values[:, :-1])[old], _digest(mu_r), _digest(added)))
     values = values[old[first]]
     values[:, -1] = mu_r[first]
-    return _Slab(same[kind], values), added[first]
+    return _Slab(same[kind], values, added[first])
 
 
 def _digest(values: np.ndarray) -> np.ndarray:

@@ -89,17 +89,18 @@ def stabilise_cells(
                 is_cut |= is_weak[corners[n, corner], k] | is_weak[corners[n, corner], up]
             if not is_cut:
                 continue
-            size[0], size[1], size[2] = sizes[n, 0], sizes[n, 1], heights[k]
+            size[0], size[1], size[2], least = sizes[n, 0], sizes[n, 1], heights[k], 0.0
             for edge in range(12):
                 a, s, t = edge // 4, edge // 2 % 2, edge % 2
                 kind = corners[n, s if a == 0 else 2 * t if a == 1 else 2 * s + t]
                 level = up if (a == 0 and t == 1) or (a == 1 and s == 1) else k
                 has[edge], gap[edge] = spare[kind, a, level], gaps[kind, a, level]
+                least = min(least, has[edge])
 
             is_short = _gain_permittivity(size, weights, has, gap, scale, gain)
             if is_short:
                 _stiffness(size, has, gain, scale, stiffness)
-                _open_faces(stiffness, nu, 1 / (1 + min(has.min(), 0.0)), mu, work)
+                _open_faces(stiffness, nu, 1 / (1 + least), mu, work)
             for face in range(6):
                 faces_out[n, face, k] = nu[face]
             for edge in range(12):
