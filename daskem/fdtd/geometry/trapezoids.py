@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskem.fdtd.ragged import changes, expand, expand_in_batches, offsets, sorted_stops
+from daskem.fdtd.ragged import changes, expand, sorted_stops
 
 MOST_SIDES, SAMPLES = 10, 16
 """A rectangle that more sides cross is sampled at points, since its pieces grow as their square."""
@@ -168,22 +168,23 @@ def _cover(
     order = np.flatnonzero(in_strips.x0 < in_strips.x1)
     order = order[np.argsort(strip[order], kind="stable")]
     sides, strip = in_strips.take(order), strip[order]
-    fresh = changes(strip, sides.solid)
-    first = np.flatnonzero(fresh)
-    bounds = offsets(np.cumsum(fresh) - 1, len(first))
+    # A group is the sides of one solid in one strip. It is paired with the pieces that lie abreast of it.
+    first = np.flatnonzero(changes(strip, sides.solid))
     south, north = ys.met_by(
         np.minimum.reduceat(np.minimum(sides.y0, sides.y1), first),
         np.maximum.reduceat(np.maximum(sides.y0, sides.y1), first),
     )
-    strip_start = strip[first] * len(ys.low)
-    group, piece = expand(starts[strip_start + south], starts[strip_start + north])
-
-    crossings = np.zeros(len(piece), np.intp)
-    for pair, side in expand_in_batches(bounds[group], bounds[group + 1]):
-        at = x[piece[pair]]
-        spanning = np.flatnonzero((sides.x0[side] <= at) & (at < sides.x1[side]))
-        pair, side = pair[spanning], side[spanning]
-        np.add.at(crossings, pair[sides.take(side).y_at(at[spanning]) < y[piece[pair]]], 1)
-    inside = np.flatnonzero(crossings & 1)
-    inside = inside[np.argsort(piece[inside], kind="stable")]
-    return piece[inside], sides.solid[first][group[inside]]
+    # With the largest groups first, those that have an nth side come before all others, as do their pairs.
+    sizes = np.diff(first, append=len(strip))
+    by_size = np.argsort(-sizes)
+    first, sizes = first[by_size], sizes[by_size]
+    start, stop = (starts[strip[first] * len(ys.low) + end[by_size]] for end in (south, north))
+    group, piece = expand(start, stop)
+    x, y, pairs, is_inside = x[piece], y[piece], (stop - start).clip(0), np.zeros(len(piece), bool)
+    for n, groups in enumerate(np.searchsorted(-sizes, -np.arange(sizes.max(initial=0)))):
+        side = OutlineSides(*(field.repeat(pairs[:groups]) for field in sides.take(first[:groups] + n)))
+        met = slice(len(side.solid))
+        is_inside[met] ^= (side.x0 <= x[met]) & (x[met] < side.x1) & (side.y_at(x[met]) < y[met])
+    bits = int(sides.solid.max(initial=0)).bit_length()
+    found = np.sort(piece[is_inside] << bits | sides.solid[first][group[is_inside]])
+    return found >> bits, found & (1 << bits) - 1
