@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskem.fdtd.ragged import changes, expand, sorted_stops
+from daskem.fdtd.ragged import changes, expand, expand_in_batches, sorted_stops
 
 MOST_SIDES, SAMPLES = 10, 16
 """A rectangle that more sides cross is sampled at points, since its pieces grow as their square."""
@@ -179,12 +179,12 @@ def _cover(
     by_size = np.argsort(-sizes)
     first, sizes = first[by_size], sizes[by_size]
     start, stop = (starts[strip[first] * len(ys.low) + end[by_size]] for end in (south, north))
-    group, piece = expand(start, stop)
-    x, y, pairs, is_inside = x[piece], y[piece], (stop - start).clip(0), np.zeros(len(piece), bool)
-    for n, groups in enumerate(np.searchsorted(-sizes, -np.arange(sizes.max(initial=0)))):
-        side = OutlineSides(*(field.repeat(pairs[:groups]) for field in sides.take(first[:groups] + n)))
-        met = slice(len(side.solid))
-        is_inside[met] ^= (side.x0 <= x[met]) & (x[met] < side.x1) & (side.y_at(x[met]) < y[met])
-    bits = int(sides.solid.max(initial=0)).bit_length()
-    found = np.sort(piece[is_inside] << bits | sides.solid[first][group[is_inside]])
-    return found >> bits, found & (1 << bits) - 1
+    bits, found = int(sides.solid.max(initial=0)).bit_length(), [np.zeros(0, np.intp)]
+    for group, piece in expand_in_batches(start, stop):
+        side, at_x, at_y, is_inside = first[group], x[piece], y[piece], np.zeros(len(piece), bool)
+        for n, count in enumerate(np.searchsorted(-sizes[group], -np.arange(sizes[group].max(initial=0)))):
+            nth, px, py = sides.take(side[:count] + n), at_x[:count], at_y[:count]
+            is_inside[:count] ^= (nth.x0 <= px) & (px < nth.x1) & (nth.y_at(px) < py)
+        found.append(piece[is_inside] << bits | sides.solid[side[is_inside]])
+    pairs = np.sort(np.concatenate(found))
+    return pairs >> bits, pairs & (1 << bits) - 1
