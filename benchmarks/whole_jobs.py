@@ -3,8 +3,8 @@
     git worktree add ../released a588754
     python benchmarks/whole_jobs.py --beside ../released
 
-`--seed` draws the jobs' sizes and cities. Each time is the best of --repeats, after one short run that
-compiles the kernels.
+`--seed` draws the jobs' sizes and cities. Each time is the best of --repeats, after short runs that
+compile the kernels.
 """
 
 import argparse
@@ -121,6 +121,7 @@ def main() -> None:
     checkouts, random = (asked.beside.resolve(), HERE), np.random.default_rng(asked.seed)
     for checkout in checkouts:
         seconds(checkout, city(random, 400, 100, 1e-6), ["run"])
+        seconds(checkout, feeder(np.random.default_rng(0)) | {"duration": 1e-7}, ["run"])
     print("| Job | The other, s | This, s | Times as fast |\n|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         for name, job in jobs(random, Path(folder)).items():

@@ -181,10 +181,15 @@ def _cover(
     start, stop = (starts[strip[first] * len(ys.low) + end[by_size]] for end in (south, north))
     bits, found = int(sides.solid.max(initial=0)).bit_length(), [np.zeros(0, np.intp)]
     for group, piece in expand_in_batches(start, stop):
-        side, at_x, at_y, is_inside = first[group], x[piece], y[piece], np.zeros(len(piece), bool)
-        for n, count in enumerate(np.searchsorted(-sizes[group], -np.arange(sizes[group].max(initial=0)))):
-            nth, px, py = sides.take(side[:count] + n), at_x[:count], at_y[:count]
-            is_inside[:count] ^= (nth.x0 <= px) & (px < nth.x1) & (nth.y_at(px) < py)
-        found.append(piece[is_inside] << bits | sides.solid[side[is_inside]])
+        groups, at_x, at_y = group[changes(group)], x[piece], y[piece]
+        is_inside = np.zeros(len(piece), bool)
+        for n in range(sizes[groups].max(initial=0)):
+            groups = groups[sizes[groups] > n]
+            counts = stop[groups] - start[groups]
+            nth = OutlineSides(*(field.repeat(counts) for field in sides.take(first[groups] + n)))
+            px, py = at_x[: counts.sum()], at_y[: counts.sum()]
+            is_inside[: len(px)] ^= (nth.x0 <= px) & (px < nth.x1) & (nth.y_at(px) < py)
+        found.append(piece[is_inside] << bits | sides.solid[first[group[is_inside]]])
+    # A piece and a solid share one integer, which sorts several times faster than two.
     pairs = np.sort(np.concatenate(found))
     return pairs >> bits, pairs & (1 << bits) - 1
