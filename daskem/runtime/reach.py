@@ -78,9 +78,8 @@ def _mesh_within_reach(options: RunOptions, scenario: Scenario, scene: Scene) ->
         raise _refusal(scenario, scene, error.need, expected_resources(options), options) from None
     try:
         resources = mesh and expected_resources(options)
-    except (
-        RunError
-    ):  # A cluster may still be in a queue. The run waits for it, or says what is wrong with it.
+    except RunError:
+        # A cluster may still be in a queue. The run waits for it, or says what is wrong with it.
         return mesh
     if mesh and resources and (need := obstacle(scenario, scene, mesh, resources, options)):
         raise _refusal(scenario, scene, need, resources, options)

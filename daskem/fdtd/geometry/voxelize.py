@@ -174,8 +174,7 @@ def _conformed(
     `plain` is the eps_r that uncut cells need, over (axis, level). `factor` is the singularity correction.
     """
     conducts = values[:, 1] > 0
-    is_cut = (covered[:, 0] > FRACTION_TOLERANCE) & (covered[:, 0] < 1 - FRACTION_TOLERANCE)
-    if not (is_cut.any() or (factor != 1).any()):
+    if not (_is_cut(covered[:, 0]).any() or (factor != 1).any()):
         first, same = distinct(_digest(values))
         inner, values = slice(CONFORMAL_HALO, -CONFORMAL_HALO), values[first]
         return _Slab(same[kind[inner, inner]], values, np.zeros_like(values[:, 0]))
@@ -189,6 +188,10 @@ def _conformed(
     values = values[old[first]]
     values[:, -1] = mu_r[first]
     return _Slab(same[kind], values, added[first])
+
+
+def _is_cut(covered: np.ndarray) -> np.ndarray:
+    return (covered > FRACTION_TOLERANCE) & (covered < 1 - FRACTION_TOLERANCE)
 
 
 def _digest(values: np.ndarray) -> np.ndarray:
@@ -250,7 +253,7 @@ def _average(
     ]
     covered = np.stack(faces, axis=2)
     if len(terrain):
-        is_cut = (covered[0] > FRACTION_TOLERANCE) & (covered[0] < 1 - FRACTION_TOLERANCE)
+        is_cut = _is_cut(covered[0])
         covered[0, is_cut] = np.minimum(covered[0, is_cut], 1 - covered[2, is_cut] / covered[0, is_cut])
     return values, covered[:2].swapaxes(0, 1)
 

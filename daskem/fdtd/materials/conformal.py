@@ -32,7 +32,6 @@ FRACTION_TOLERANCE = 1e-5
 CONDUCTOR_WEIGHT = 16
 CLOSING = 1 - 1 / CONDUCTOR_WEIGHT
 
-
 CROSS = (0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)
 CELL_CORNERS, CELLS_ROUND_A_NODE = tuple(np.ndindex(2, 2)), tuple((-a, -b) for a, b in np.ndindex(2, 2))
 

@@ -23,13 +23,8 @@ def cell_means(
     reluctivity, added = np.zeros((count, 3, levels), np.float32), np.zeros((count, 3, levels), np.float32)
     for n in range(count):
         for s in range(2):
-            x, y, west, south, own = (
-                shares[n, 0, s],
-                shares[n, 1, s],
-                cells[n, 2 * s],
-                cells[n, s],
-                cells[n, 0],
-            )
+            x, y = shares[n, 0, s], shares[n, 1, s]
+            west, south, own = cells[n, 2 * s], cells[n, s], cells[n, 0]
             for k in range(levels):
                 reluctivity[n, 0, k] += x * faces[west, s, k]
                 reluctivity[n, 1, k] += y * faces[south, 2 + s, k]
