@@ -53,7 +53,7 @@ class WorkerGroup:
 
     def prepare(self, scratch: Location, checkpoint: Checkpoint | None) -> None:
         """Check that every worker sees the store, and have each get its blocks ready."""
-        handshake, used = scratch / self.run, list(dict.fromkeys(self.placement))
+        handshake, used = (scratch / self.run).syncing_later(), list(dict.fromkeys(self.placement))
         (handshake / "client").write(b"")
         data = Assignment(self.run, self.model, self.decomposition, handshake, checkpoint)
         [assignment] = self._watch(lambda: self.client.scatter([data], workers=used[:1], hash=False))

@@ -32,6 +32,7 @@ from daskem.store.field_layout import GROUP, FieldLayout
 from daskem.store.layout import MASK
 from daskem.threads import for_each
 
+PIECES = "pieces"
 # Shuffling gathers the words' last bytes, the only ones in which the exclusive ors are not zero.
 _REMAINDER_CODEC = Blosc("lz4", clevel=1, shuffle=Blosc.SHUFFLE)
 _MASK_CODEC = Zstd(level=1)
@@ -60,16 +61,11 @@ class FinalCheckpoint(Checkpoint):
     def over(
         cls, layout: FieldLayout, step: int, folder: Location, store: Location, z0: float = Z0
     ) -> "FinalCheckpoint":
-        return cls(step, folder, layout.tiles, 0, layout, store / GROUP, float(z0))
+        return cls(step, folder, layout.tiles, 0, layout, (store / GROUP).syncing_later(), float(z0))
 
     @property
     def manifest(self) -> dict[str, Any]:
         return {GROUP: asdict(self.layout), "z0": self.z0}
-
-    @property
-    def pieces(self) -> Location:
-        """The temporary files, to be removed once every block has called `finish`."""
-        return self.folder / "pieces"
 
     def save(self, block: int, state: BlockState) -> None:
         def save_part(number: int) -> None:
@@ -95,6 +91,11 @@ class FinalCheckpoint(Checkpoint):
         i0, i1, j0, j1 = blocks[block]
         begun = [number for number, at in enumerate(self.blocks) if i0 <= at.i0 < i1 and j0 <= at.j0 < j1]
         for_each(finish_tile, begun, self.tiles_at_once)
+
+    def close(self) -> None:
+        """Once every block has called `finish`, delete the pieces and wait until the fields are on disk."""
+        (self.folder / PIECES).remove()
+        self.group.sync()
 
     def _save_tile(self, number: int, serialised: np.ndarray) -> None:
         """Write a tile's chunk of each component, and its remainder, which is made in place."""
@@ -153,7 +154,7 @@ class FinalCheckpoint(Checkpoint):
         return np.ascontiguousarray(padded)
 
     def _piece(self, columns: Region) -> Location:
-        return self.pieces / f"{columns.i0}-{columns.j0}"
+        return self.folder / f"{PIECES}/{columns.i0}-{columns.j0}"
 
     def _joined(self, tile: Region, parts: list[Region]) -> np.ndarray:
         try:

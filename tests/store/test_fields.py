@@ -112,7 +112,7 @@ def test_any_bits_come_back_under_other_blocks(precision, quiet, tmp_path):
         checkpoint.save(number, state.crop(block))
     for number in range(len(blocks)):
         checkpoint.finish(model, blocks, number)
-    checkpoint.pieces.remove()
+    checkpoint.close()
     for wanted in (state.region, Region(9, 25, 3, 15)):
         expected = state.crop(wanted)
         found = BlockState.packed(wanted, np.full_like(expected.flat(), np.nan), expected.sizes)

@@ -15,6 +15,7 @@ from typing import Any, ParamSpec, TypeVar
 import fsspec
 
 from daskem.io.backends.base import Backend, Content, partial_name
+from daskem.threads import SMALL_FILES_AT_ONCE, for_each
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -125,12 +126,15 @@ class LocalDisk(Backend):
     @_retried
     def sync_tree(self, path: str) -> None:
         """Wait until all in a folder is on the disk."""
-        for found in Path(path).rglob("*"):
-            with suppress(FileNotFoundError):  # the partial file of a repeated task
+        top = Path(path)
+
+        def sync(found: Path) -> None:
+            # The partial file of a repeated task may be gone, and the folders above may not be ours.
+            with suppress(FileNotFoundError if found.is_relative_to(top) else OSError):
                 (_sync_folder if found.is_dir() else _sync_file)(found)
-        for folder in (Path(path), *Path(path).parents):  # any of these may be new
-            with suppress(OSError if folder != Path(path) else FileNotFoundError):
-                _sync_folder(folder)
+
+        # Any folder above may be new too. Syncs that wait together share one flush of the disk.
+        for_each(sync, [*top.rglob("*"), top, *top.parents], SMALL_FILES_AT_ONCE)
 
     def make_folder(self, folder: Path) -> None:
         """Create a folder and those above it, durably."""
