@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from dask.array.dispatch import concatenate_lookup
 
 from daskem.fdtd.grid.yee import FIELDS, Region
 from daskem.fdtd.monitors.outputs import Outputs
@@ -52,7 +51,6 @@ class Chunk:
         return sum(piece.nbytes for piece in self.pieces if isinstance(piece.values, np.ndarray))
 
 
-@concatenate_lookup.register(Chunk)
 def join(chunks: list[Chunk], axis: int) -> Chunk:
     first, last = chunks[0], chunks[-1]
     region = first.region._replace(i1=last.region.i1, j1=last.region.j1)
@@ -60,3 +58,10 @@ def join(chunks: list[Chunk], axis: int) -> Chunk:
     return Chunk(
         region, first.levels, first.dtype, pieces, sum((chunk.outputs for chunk in chunks), Outputs())
     )
+
+
+def register_join() -> None:
+    """Let Dask join chunks in this process. Only halos need that, and `dask.array` is slow to import."""
+    from dask.array.dispatch import concatenate_lookup
+
+    concatenate_lookup.register(Chunk, join)

@@ -63,6 +63,11 @@ class Decomposition:
         return self.worker_bytes <= self.resources.usable(self.mode)
 
     @property
+    def exchanges_halos(self) -> bool:
+        """Whether halos pass between blocks in memory, and not through the store or not at all."""
+        return self.mode == "memory" and self.steps_per_exchange is not None
+
+    @property
     def halo(self) -> int:
         return halo_for(self.steps_per_exchange or 0, self.reach)
 

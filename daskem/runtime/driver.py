@@ -8,14 +8,15 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
+from distributed import Future
+
 from daskem.errors import RunError
 from daskem.fdtd.model import Model
 from daskem.io import Commit
 from daskem.options import RunOptions
 from daskem.progress import progress
 from daskem.runtime import lines, workspace
-from daskem.runtime.decomposition import CELLS_PER_THREAD_SECOND, decompose
-from daskem.runtime.halo_exchange import step_in_memory
+from daskem.runtime.decomposition import CELLS_PER_THREAD_SECOND, Decomposition, decompose
 from daskem.runtime.interrupts import Interrupts
 from daskem.runtime.pool import Pool
 from daskem.runtime.recorder import Recorder
@@ -64,6 +65,17 @@ def drive(model: Model, store: ResultStore, pool: Pool, interrupts: Interrupts) 
                 )
 
 
+def _stepping_of(decomposition: Decomposition) -> Callable[[WorkerGroup, int, int], list[Future]]:
+    """What submits the steps of blocks in memory. A single one does without the import of `dask.array`."""
+    if decomposition.exchanges_halos:
+        from daskem.runtime.halo_exchange import step_in_rounds
+
+        return step_in_rounds
+    return lambda workers, start, stop: [
+        workers.submit(workspace.advance_whole_grid, workers.run, start, stop, on=workers.placement[0])
+    ]
+
+
 class Attempt:
     """A run from its newest checkpoint, on one set of workers, until it ends or something is lost."""
 
@@ -76,6 +88,7 @@ class Attempt:
         self.step = self.saved_step
         self.seconds: float = self.commit.body["stepping_seconds"] if self.commit else 0.0
         self.checkpoint_seconds = options.checkpoint_seconds
+        self._step_in_memory = _stepping_of(self.decomposition)
         threads = (
             min(self.decomposition.resources.workers, len(workers.blocks))
             * self.decomposition.resources.strength
@@ -126,7 +139,7 @@ class Attempt:
             written = self._new_checkpoint(stop)
             outputs = step_through_store(self.workers, self.checkpoint, written)
         else:
-            outputs = step_in_memory(self.workers, start, stop)
+            outputs = self._step_in_memory(self.workers, start, stop)
         self.workers.wait(outputs)
         self.step = stop
         if start >= self.model.sources.quiet_steps:
@@ -173,7 +186,7 @@ class Attempt:
         """Make a checkpoint count, once every block has written to it."""
         if isinstance(checkpoint, FinalCheckpoint):
             self._for_each_block(workspace.finish_fields, checkpoint)
-            checkpoint.pieces.remove()
+            checkpoint.close()
         # A resumed run starts after this step, so all that was recorded before it must be in the store.
         recorder.flush()
         if recorder.series.lines:

@@ -1,4 +1,4 @@
-"""Advancing the whole grid: in the workers' memory with `map_overlap`, or streamed through the store."""
+"""Advancing blocks in the workers' memory, with `map_overlap` for their halos."""
 
 from typing import Any
 
@@ -50,7 +50,7 @@ def exchange_and_step(workers: WorkerGroup, fields: da.Array, start: int, stop: 
     )
 
 
-def step_in_memory(workers: WorkerGroup, start: int, stop: int) -> list[Future]:
+def step_in_rounds(workers: WorkerGroup, start: int, stop: int) -> list[Future]:
     """Submit the rounds from one step to another as one graph. Returns each block's `Outputs`."""
     per_round = workers.decomposition.steps_per_exchange or stop - start
     rounds = [parked_fields(workers, start)]

@@ -34,8 +34,8 @@ log = logging.getLogger("daskem")
 QUEUE_SECONDS = 3600.0
 SETTLE_SECONDS = 3.0
 RESTART_SECONDS = 10.0
-DASHBOARD_SECONDS = 5.0
-"""A job whose steps take less has no dashboard, which is slow to load and would go before it is seen."""
+DASHBOARD_SECONDS = 20.0
+"""A job whose steps take less has no dashboard, since loading that would add more than 2% to its time."""
 LOCAL_CONFIG = {
     # daskem plans its workers' memory itself. Spilling or pausing one that holds blocks would only stall it.
     "distributed.worker.memory.target": False,

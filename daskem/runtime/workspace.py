@@ -13,7 +13,7 @@ from daskem.fdtd.materials.coefficients import Memo
 from daskem.fdtd.model import Model
 from daskem.fdtd.monitors.outputs import Outputs
 from daskem.io import Location
-from daskem.runtime.chunk import Chunk
+from daskem.runtime.chunk import Chunk, register_join
 from daskem.runtime.decomposition import Decomposition
 from daskem.store.checkpoint import Checkpoint
 from daskem.store.final_checkpoint import FinalCheckpoint
@@ -61,6 +61,8 @@ class Workspace:
         )
         address = self.decomposition.resources.addresses[worker]
         self.gpu = self.decomposition.resources.gpus.get(address)
+        if self.decomposition.exchanges_halos:
+            register_join()
         _check_store(assignment.handshake, worker)
         _WORKSPACES[assignment.run, address] = self
 
@@ -128,6 +130,11 @@ def park(chunk: Chunk, run: str, block: int, step: int) -> Outputs:
     """Keep a block in the worker once its graph ends, and return what it has recorded."""
     workspace_of(run).parked[block, step] = replace(chunk, outputs=Outputs())
     return chunk.outputs
+
+
+def advance_whole_grid(run: str, start: int, stop: int) -> Outputs:
+    """Take the steps of a run's only block, which needs no halo and so no graph."""
+    return park(advance(take(run, 0, start), run, start, stop, (0, 0)), run, 0, stop)
 
 
 def save(run: str, block: int, checkpoint: Checkpoint) -> None:

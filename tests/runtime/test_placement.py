@@ -12,7 +12,7 @@ from daskem.fdtd.model import build_model
 from daskem.options import RunOptions
 from daskem.runtime import workspace
 from daskem.runtime.decomposition import decompose
-from daskem.runtime.halo_exchange import step_in_memory
+from daskem.runtime.halo_exchange import step_in_rounds
 from daskem.runtime.resources import Resources
 from daskem.runtime.worker_group import WorkerGroup
 from tests.scenarios import town
@@ -39,7 +39,7 @@ def test_blocks_stay_on_their_workers_and_only_halos_travel(blocks, monkeypatch)
     monkeypatch.setattr(workspace, "advance", advance)
     monkeypatch.setattr(workspace, "park", lambda chunk, run, block, step: block_of(block))
     monkeypatch.setattr(group, "compute", lambda *arguments: arguments)
-    graph, keys, placement = step_in_memory(group, 0, ROUNDS * STEPS)
+    graph, keys, placement = step_in_rounds(group, 0, ROUNDS * STEPS)
     results, travelled = {}, 0
 
     def run(key):

@@ -23,7 +23,7 @@ print(*sys.modules)
 """
 
 
-@pytest.mark.parametrize(("keys", "unneeded"), [(ON_A_GRID, set()), (WITH_NO_GRID, {"dask", "distributed"})])
+@pytest.mark.parametrize(("keys", "unneeded"), [(ON_A_GRID, {"dask.array"}), (WITH_NO_GRID, {"dask"})])
 def test_a_short_run_leaves_out_what_it_does_not_need(tmp_path, keys, unneeded):
     daskem.Scenario(duration="0.3 us", channel=CHANNEL, **keys).to_toml(tmp_path / "job.toml")
     done = subprocess.run(
