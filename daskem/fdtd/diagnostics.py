@@ -17,7 +17,6 @@ from daskem.fdtd.model import Model
 from daskem.fdtd.monitors.placement import coarsely_buried
 from daskem.fdtd.monitors.sampling import cell_of
 from daskem.fdtd.sources.channel_base import landing
-from daskem.fdtd.wires.network import close_along_metal
 from daskem.geodata.footprints import some
 from daskem.scenario import Channel, Record
 from daskem.scenario.units import show
@@ -57,7 +56,6 @@ def diagnose(model: Model, *, of_strike_points: bool = True) -> list[str]:
         _frames,
         _sources,
         _arrival,
-        _wires_along_metal,
         partial(_channels, landed=of_strike_points),
     ]
     checks += [_singular_probes] if model.mesh else [_dispersion, _small_buildings, _skin_depths, _near_steel]
@@ -88,16 +86,6 @@ def _near_steel(model: Model) -> Iterator[str]:
         yield (
             f"probes {some(near)}: so near the reinforcement, they may read some of the far stronger field "
             "outside. Move them 1.5 cells from it, or use smaller cells there."
-        )
-
-
-def _wires_along_metal(model: Model) -> Iterator[str]:
-    wires = model.on_grid.wires
-    if wires and (close := dict(close_along_metal(model.on_grid, model.meshed_scene, model.grid))):
-        names, gap = some([f'"{wires[number].name}"' for number in close]), min(close.values())
-        yield (
-            f"wires {names}: {gap:.2g} m from a metal or reinforced building, under half a cell, their "
-            f"impedance may be far too high. Use cells of {2 * gap:.2g} m there, with [[domain.refine]]."
         )
 
 

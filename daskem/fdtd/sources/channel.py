@@ -85,7 +85,7 @@ def strike_sources(
     return Sources(*_join(excitations)[:2], min(quiet_steps, default=0))
 
 
-def without_towers(scenario: Scenario, scene: Scene, feet: Mapping[str, Point]) -> Scene:
+def without_towers(scenario: Scenario, scene: Scene, feet: Mapping[str, object]) -> Scene:
     """The scene less the buildings that are struck by name, for which the tower model's currents stand."""
     for name in {channel.strikes for key, channel in scenario.keyed_channels.items() if key not in feet}:
         scene = scene.without(name) if name and not scene.is_reinforced(name) else scene

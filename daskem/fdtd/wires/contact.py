@@ -8,12 +8,13 @@ import shapely
 from daskem.fdtd.geometry.cut_cells import CutCells
 from daskem.fdtd.geometry.fill_fractions import gridded_solids
 from daskem.fdtd.geometry.reinforcement import reinforcement_edges
-from daskem.fdtd.grid.yee import Region
+from daskem.fdtd.grid.yee import Grid, Region
 from daskem.fdtd.wires.lattice import (
     CORNERS,
     STEPS,
     between,
     cell_sizes,
+    cells_of,
     cut_at_planes,
     in_cells,
     in_metres,
@@ -63,7 +64,7 @@ def surface_crossings(cut_cells: CutCells, segments: Segments) -> tuple[np.ndarr
     )
     # A sheet may be thinner than the step.
     on = cut_cells.scene.materials.sigma[materials_round(cut_cells, points)]
-    is_change = ((before != after) | (before != on)).any(axis=1) | _on_steel(cut_cells, points)
+    is_change = ((before != after) | (before != on)).any(axis=1) | on_steel(cut_cells, points)
     return segment[is_change], fraction[is_change].clip(0, 1)
 
 
@@ -145,13 +146,11 @@ def keeping_contact(cut_cells: CutCells, points: np.ndarray) -> np.ndarray:
 
 def onto_reinforcement(cut_cells: CutCells, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Points on reinforced walls, roofs and floors, moved to the nearest node of the sheet. Also which."""
-    grid, points, is_bonded = cut_cells.grid, points.copy(), _on_steel(cut_cells, points)
+    grid, points, is_bonded = cut_cells.grid, points.copy(), on_steel(cut_cells, points)
     if is_bonded.any():
         from scipy.spatial import KDTree
 
-        places = in_cells(grid, points[is_bonded])
-        (i0, j0, _), (i1, j1, _) = places.min(axis=0).astype(int), places.max(axis=0).astype(int) + 1
-        region = Region(i0, i1, j0, j1).grown(2).overlap(grid.columns)
+        places, region = in_cells(grid, points[is_bonded]), columns_round(grid, points[is_bonded], 2)
         starts, axis, _ = reinforcement_edges(cut_cells.scene, grid, region)
         nodes = np.r_[starts, starts + STEPS[axis]]
         gaps, nearest = KDTree(nodes).query(places)
@@ -160,9 +159,14 @@ def onto_reinforcement(cut_cells: CutCells, points: np.ndarray) -> tuple[np.ndar
     return points, is_bonded
 
 
-def _on_steel(cut_cells: CutCells, points: np.ndarray) -> np.ndarray:
+def on_steel(cut_cells: CutCells, points: np.ndarray) -> np.ndarray:
     """Which points lie on the outer surface of a reinforced building."""
-    solids, found = cut_cells.scene.solids, np.zeros(len(points), bool)
+    return steel_inductance(cut_cells, points) > 0
+
+
+def steel_inductance(cut_cells: CutCells, points: np.ndarray) -> np.ndarray:
+    """That per square in H of the reinforcement on which each point lies, or 0."""
+    solids, found = cut_cells.scene.solids, np.zeros(len(points))
     if not solids.reinforcement.any():
         return found
     solids, plan = solids.take(solids.reinforcement > 0), shapely.points(points[:, :2])
@@ -170,17 +174,35 @@ def _on_steel(cut_cells: CutCells, points: np.ndarray) -> np.ndarray:
     point, solid = shapely.STRtree(solids.outline).query(plan, "dwithin", slack)
     depth = np.minimum(solids.top[solid] - points[point, 2], points[point, 2] - solids.bottom[solid])
     from_wall = shapely.distance(plan[point], shapely.boundary(solids.outline[solid]))
-    found[point[np.abs(np.minimum(depth, from_wall)) <= slack[point]]] = True
+    is_on = np.abs(np.minimum(depth, from_wall)) <= slack[point]
+    found[point[is_on]] = solids.reinforcement[solid[is_on]]
     return found
 
 
-def _all_nodes_conduct(cut_cells: CutCells, points: np.ndarray) -> np.ndarray:
-    weights = node_weights(cut_cells.grid, points)
-    (i, j, k), conducts = weights.node.T, np.empty(len(weights.node), bool)
+def columns_round(grid: Grid, points: np.ndarray, margin: int) -> Region:
+    """The columns that hold some points in m, and so many more on each side."""
+    cells = cells_of(grid, points)
+    (i0, j0, _), (i1, j1, _) = cells.min(axis=0), cells.max(axis=0) + 1
+    return Region(i0, i1, j0, j1).grown(margin).overlap(grid.columns)
+
+
+def cuts_at(cut_cells: CutCells, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`Cuts.material` at nodes over (..., 3), and the `Cuts.open_length` of the three edges from each."""
+    i, j, k = nodes.reshape(-1, 3).clip(0, cut_cells.grid.shape).T
+    material, open_length = np.empty(len(i), int), np.empty((len(i), 3))
     patch = i // PATCH * (j.max(initial=0) + 1) + j // PATCH
     for rows in (np.flatnonzero(patch == one) for one in np.unique(patch)):
         region = Region(i[rows].min(), i[rows].max() + 1, j[rows].min(), j[rows].max() + 1)
         cuts = cut_cells.in_region(region)
-        material = cuts.material[cuts.profile[i[rows] - region.i0, j[rows] - region.j0], k[rows]]
-        conducts[rows] = cut_cells.scene.materials.sigma[material] > 0
+        profile = cuts.profile[i[rows] - region.i0, j[rows] - region.j0]
+        material[rows], open_length[rows] = (
+            cuts.material[profile, k[rows]],
+            cuts.open_length[profile, :, k[rows]],
+        )
+    return material.reshape(nodes.shape[:-1]), open_length.reshape(nodes.shape)
+
+
+def _all_nodes_conduct(cut_cells: CutCells, points: np.ndarray) -> np.ndarray:
+    weights = node_weights(cut_cells.grid, points)
+    conducts = cut_cells.scene.materials.sigma[cuts_at(cut_cells, weights.node)[0]] > 0
     return np.bincount(weights.item, ~conducts, len(points)) == 0

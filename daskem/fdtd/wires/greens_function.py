@@ -151,6 +151,9 @@ def _lattice_energies(
         weights.take(np.isin(weights.item, used, kind="table"))
         for weights, used in zip((targets, sources), items, strict=True)
     ]
+    energies = np.zeros(len(pairs[0]))
+    if not len(components := np.intersect1d(both[0].axis, both[1].axis)):
+        return energies
     sizes = np.concatenate(
         [axis.sizes.take(both[0].node[:, n], mode="clip") for n, axis in enumerate(grid.axes)]
     )
@@ -158,8 +161,7 @@ def _lattice_energies(
     # Beyond the ends the integrand goes as t and as 1/√t, so the sums there are geometric.
     steps = LOG_STEP * times
     steps[[0, -1]] /= 1 - np.exp([-LOG_STEP, -LOG_STEP / 2])
-    energies = np.zeros(len(pairs[0]))
-    for component in np.intersect1d(both[0].axis, both[1].axis):
+    for component in components:
         one, other = (weights.take(weights.axis == component) for weights in both)
         kernels = [_heat_kernels(one, other, axis, mirror, times, grid) for axis in range(3)]
         first = tuple(

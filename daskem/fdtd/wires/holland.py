@@ -10,7 +10,8 @@ grid's:
 ℓ is the length of wire that each stands for, u the voltage across a lumped part, and σ and ε are those round
 the wire. An edge of length Δ carries the current w I, with the same weights w, so the model is reciprocal and
 conserves charge. For a straight wire of radius a along a row of nodes, Λ = ln(0.2 Δ / a). Everywhere it comes
-from `greens_function`, such that an even current or charge has its exact energy.
+from `greens_function`, such that an even current or charge has its exact energy. `along_walls` adds the image
+in a wall or roof.
 """
 
 from typing import NamedTuple
@@ -20,6 +21,8 @@ import numpy as np
 from daskem.constants import EPS0, MU0
 from daskem.fdtd.geometry.cut_cells import CutCells
 from daskem.fdtd.materials.averaging import GOOD
+from daskem.fdtd.wires.along_walls import AlongWalls
+from daskem.fdtd.wires.clouds import Clouds, beside_walls, path_weights, segment_weights
 from daskem.fdtd.wires.contact import (
     into_conductors,
     materials_round,
@@ -33,7 +36,6 @@ from daskem.fdtd.wires.lattice import (
     STEPS,
     Weights,
     cell_sizes,
-    edge_weights,
     in_cells,
     in_metres,
     node_weights,
@@ -51,8 +53,8 @@ LEAST_LOG = 0.1
 class HollandWires(NamedTuple):
     """The model's constants for a `WireGraph`."""
 
-    clouds: np.ndarray
-    """The points in m at which each node meets the grid, in equal shares, over (node, point, axis)."""
+    clouds: Clouds
+    """Of the nodes' charges."""
     weights: Weights
     """w of each segment. Edges in the outer faces have no field, and are left out."""
     stabilised: Stabilised
@@ -62,30 +64,32 @@ class HollandWires(NamedTuple):
 
 
 def holland_wires(
-    graph: WireGraph, struck: np.ndarray, parts: np.ndarray, cut_cells: CutCells
+    graph: WireGraph, walls: AlongWalls, struck: np.ndarray, parts: np.ndarray, cut_cells: CutCells
 ) -> HollandWires:
     """`struck` are the nodes at which channels start, and `parts` counts each segment's lumped parts."""
-    grid, wires = cut_cells.grid, _Setting(graph, struck, cut_cells)
-    weights = wires.segment_weights(wires.clouds)
+    grid, wires = cut_cells.grid, _Setting(graph, walls, struck, cut_cells)
+    charge_clouds, current_clouds = beside_walls(graph, walls, wires.clouds, wires.touched == 0, struck)
+    weights = segment_weights(graph, walls, charge_clouds, current_clouds, grid)
     is_outer = (weights.node == 0) | (weights.node == grid.shape)
     weights = weights.take(~(is_outer & (STEPS[weights.axis] == 0)).any(axis=1))
-    inductance = wires.inductance()
-    charges = wires.charges()
-    energy = excess_energy(charges, charges, wires.share_a_charge, wires.charge_mirrors(), grid)
+    inductance, moves = wires.inductance(), (charge_clouds.outer - wires.clouds)[:, 0]
+    charges = wires.charges(moves)
+    moved = wires.charge_energy(charges)
+    in_place = wires.charge_energy(wires.charges(0 * moves)) if moves.any() else moved
 
-    def constants(energy: np.ndarray) -> HollandWires:
-        medium = wires.medium(energy, inductance)
+    def constants(lost: np.ndarray | float) -> HollandWires:
+        medium = wires.medium(in_place + lost, moved + lost, inductance)
         found = stabilised(inductance, EPS0 * medium[:, 0], graph.ends, weights, parts, grid)
-        return HollandWires(wires.clouds, weights, found, medium)
+        return HollandWires(charge_clouds, weights, found, medium)
 
-    return constants(energy + wires.energy_lost_to(constants(energy), charges))
+    return constants(wires.energy_lost_to(constants(0), charges))
 
 
 class _Setting:
     """A graph among the materials. *Halves* are the segments' halves: those at the tails, then the heads."""
 
-    def __init__(self, graph: WireGraph, struck: np.ndarray, cut_cells: CutCells) -> None:
-        self.graph, self.scene, self.grid = graph, cut_cells.scene, cut_cells.grid
+    def __init__(self, graph: WireGraph, walls: AlongWalls, struck: np.ndarray, cut_cells: CutCells) -> None:
+        self.graph, self.walls, self.scene, self.grid = graph, walls, cut_cells.scene, cut_cells.grid
         materials, count, segments = self.scene.materials, len(graph.points), graph.segments
         self.spans, self.middles = segments.heads - segments.tails, (segments.tails + segments.heads) / 2
         self.group = connected(graph.ends, count)
@@ -132,20 +136,18 @@ class _Setting:
             clouds = clouds + np.minimum(room, (self.radius * is_thick)[:, None])[:, None] * (2 * CORNERS - 1)
         return in_metres(grid, onto_planes(in_cells(grid, clouds)))
 
-    def segment_weights(self, clouds: np.ndarray) -> Weights:
-        """Each segment's w: the mean over the paths between its nodes' points."""
-        tails, heads = clouds[self.graph.ends].reshape(2, -1, 3)
-        return edge_weights(self.grid, tails, heads).mean_of_each(clouds.shape[1], self.grid)
-
     def inductance(self) -> np.ndarray:
         """Each segment's L in H. The other polylines of its conductor count as far as they run its way."""
-        graph, grid, lengths = self.graph, self.grid, self.graph.lengths
+        graph, grid, walls, lengths = self.graph, self.grid, self.walls, self.graph.lengths
         # The way on into a good conductor, to the grid's nodes there, holds no field.
         is_good = self.touched * grid.dt / EPS0 > GOOD
-        weights = self.segment_weights(np.where(is_good[:, None, None], self.free_clouds, self.clouds))
+        clouds = np.where(is_good[:, None, None], self.free_clouds, self.clouds)
+        moves = (walls.with_wall + walls.to_outer * walls.is_metal[:, None])[:, None]
+        (tails, heads), every = clouds[graph.ends] + moves, np.arange(len(lengths))
+        weights = path_weights([(every, tails, heads, np.ones(len(every)))], grid)
         moments = weights._replace(value=weights.value * grid.edge_sizes(weights.node, weights.axis)[0])
-        pieces, every = np.stack(graph.points[graph.ends], axis=1), np.arange(len(lengths))
-        currents = Distributions(self.middles, every, pieces, graph.radius, self.spans, moments)
+        pieces = np.stack(graph.points[graph.ends], axis=1) + moves
+        currents = Distributions(self.middles + moves[:, 0], every, pieces, graph.radius, self.spans, moments)
         directions, group = self.spans / lengths[:, None], self.group[graph.ends[0]]
 
         def share_a_current(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -153,13 +155,19 @@ class _Setting:
             return np.where(graph.polyline[one] == graph.polyline[other], 1, alike)
 
         energy = excess_energy(currents, currents, share_a_current, self._conducting_faces(), grid)
+        energy = np.where(
+            walls.is_metal, walls.share**2 * energy + walls.of_current * lengths / (2 * np.pi), energy
+        )
         return MU0 * np.maximum(energy, LEAST_LOG * lengths / (2 * np.pi))
 
-    def charges(self) -> Distributions:
-        """The nodes' charges, for 1 C/m along every wire."""
+    def charges(self, moves: np.ndarray) -> Distributions:
+        """The nodes' charges, for 1 C/m along every wire, each moved by a vector in m from its true place."""
         order, points = np.argsort(self.node, kind="stable"), self.clouds.shape[1]
-        weights = node_weights(self.grid, self.clouds.reshape(-1, 3)).mean_of_each(points, self.grid)
-        weights = weights._replace(value=weights.value * np.bincount(self.node, self.charge)[weights.item])
+        weights = node_weights(self.grid, (self.clouds + moves[:, None]).reshape(-1, 3))
+        item, amounts = weights.item // points, np.bincount(self.node, self.charge) / points
+        weights = Weights.summed(
+            [weights._replace(item=item, value=weights.value * amounts[item])], self.grid
+        )
         # A junction's charge is centred on it, as on the grid. Otherwise the rim of a mesh would be a row of
         # dipoles, whose field raised the wires' potential but not that of the space between them.
         moments = self.charge[:, None] * (self.halves.mean(axis=1) - self.halves[:, 0])
@@ -167,12 +175,16 @@ class _Setting:
         offset *= ((np.bincount(self.node) > 2) / np.bincount(self.node, self.charge).clip(1e-30))[:, None]
         halves = (
             self.node,
-            self.halves - offset[self.node, None],
+            self.halves + (moves - offset)[self.node, None],
             np.tile(self.graph.radius, 2),
             self.charge[:, None],
         )
         node, pieces, radius, strength = (each[order] for each in halves)
-        return Distributions(self.graph.points, node, pieces, radius, strength, weights)
+        return Distributions(self.graph.points + moves, node, pieces, radius, strength, weights)
+
+    def charge_energy(self, charges: Distributions) -> np.ndarray:
+        """Each node's excess energy, which is Λ ℓ / (2π)."""
+        return excess_energy(charges, charges, self.share_a_charge, self.charge_mirrors(), self.grid)
 
     def share_a_charge(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         """Nodes of one conductor are charged alike if they lie in the same medium."""
@@ -196,13 +208,16 @@ class _Setting:
         factor = np.where(self.is_under, 1, -1) * (1 if sigma else (eps_r - 1) / (eps_r + 1))
         return [*mirrors, Mirror(2, int(np.searchsorted(self.grid.z.nodes, 0)), factor)]
 
-    def medium(self, energy: np.ndarray, inductance: np.ndarray) -> np.ndarray:
-        """`HollandWires.medium`, from each node's excess energy, which is Λ ℓ / (2π)."""
-        length = np.bincount(self.node, self.charge)
+    def medium(self, in_place: np.ndarray, moved: np.ndarray, inductance: np.ndarray) -> np.ndarray:
+        """`HollandWires.medium`, from the `charge_energy` at the nodes' true and outer points."""
+        walls, length = self.walls, np.bincount(self.node, self.charge)[self.node]
+        energy = np.where(walls.is_near, walls.share**2 * moved[self.graph.ends], in_place[self.graph.ends])
         # A node with no charge of its own, where a wire ends on a conductor, takes its segment's Λ.
         log_ratio = np.tile(2 * np.pi * inductance / (MU0 * self.graph.lengths), 2)
-        has_charge = length[self.node] > 0
-        log_ratio[has_charge] = 2 * np.pi * energy[self.node[has_charge]] / length[self.node[has_charge]]
+        has_charge = length > 0
+        log_ratio[has_charge] = (
+            2 * np.pi * energy.ravel() / length.clip(1e-30) + np.tile(walls.of_charge, 2)
+        )[has_charge]
         per_half = (2 * np.pi * self.half_length / log_ratio.clip(LEAST_LOG))[:, None] * self.properties
         medium = np.column_stack([np.bincount(self.node, each) for each in per_half.T])
         # A wire that only ends on a conductor meets it in a hemisphere.

@@ -6,7 +6,7 @@ import numpy as np
 
 from daskem.fdtd.geometry.solids import ON_A_NODE
 from daskem.fdtd.grid.yee import Grid
-from daskem.fdtd.ragged import expand
+from daskem.fdtd.ragged import changes, expand
 from daskem.fdtd.sources.deposition import NEGLIGIBLE, edge_densities
 
 STEPS = np.eye(3, dtype=int)
@@ -33,14 +33,15 @@ class Weights(NamedTuple):
         """A number for each node or edge."""
         return 4 * np.ravel_multi_index(tuple(self.node.T), tuple(np.add(grid.shape, 1))) + self.axis
 
-    def mean_of_each(self, count: int, grid: Grid) -> "Weights":
-        """The mean of every `count` successive items, with one weight for each node or edge that it has."""
-        keys, item = self.keys(grid), self.item // count
-        order = np.lexsort((keys, item))
-        first = np.flatnonzero(np.diff(keys[order], prepend=-1) | np.diff(item[order], prepend=-1))
-        value = np.add.reduceat(self.value[order], first) / count
-        means = self._replace(item=item).take(order[first])._replace(value=value)
-        return means.take(np.abs(value) > NEGLIGIBLE)
+    @classmethod
+    def summed(cls, parts: list["Weights"], grid: Grid) -> "Weights":
+        """Weights in any order, as one for each node or edge that an item has."""
+        every = cls(*map(np.concatenate, zip(*parts, strict=True)))
+        keys = every.keys(grid)
+        order = np.lexsort((keys, every.item))
+        first = np.flatnonzero(changes(keys[order], every.item[order]))
+        value = np.add.reduceat(every.value[order], first)
+        return every.take(order[first])._replace(value=value).take(np.abs(value) > NEGLIGIBLE)
 
 
 def in_cells(grid: Grid, points: np.ndarray) -> np.ndarray:

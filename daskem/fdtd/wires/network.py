@@ -6,15 +6,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import shapely
 
-from daskem.constants import EPS0
 from daskem.errors import DaskemError, ScenarioError
 from daskem.fdtd.geometry.cut_cells import CutCells
 from daskem.fdtd.geometry.scene import Scene
 from daskem.fdtd.grid.grading import build_grid
 from daskem.fdtd.grid.yee import Grid
-from daskem.fdtd.materials.averaging import METAL
 from daskem.fdtd.wires.contact import materials_round
 from daskem.fdtd.wires.junctions import Approaches, approaches
 from daskem.fdtd.wires.lattice import between, cell_sizes, cut_at_planes, in_cells
@@ -229,7 +226,7 @@ class Network:
             np.linalg.norm(here - there, axis=-1), np.linalg.norm(points[0] - points[1], axis=-1) / widest
         )
 
-    def _once_each(self, polylines: np.ndarray, is_faulty: np.ndarray) -> np.ndarray:
+    def once_each(self, polylines: np.ndarray, is_faulty: np.ndarray) -> np.ndarray:
         """The first faulty item of each wire, given the items' polylines."""
         faulty = np.flatnonzero(is_faulty)
         return faulty[np.unique(self.owners[polylines[faulty]], return_index=True)[1]][:MOST_REPORTED]
@@ -237,7 +234,7 @@ class Network:
     def _too_short(self, kept: np.ndarray) -> Iterator[str]:
         """Conductors that have none of the polylines `kept`."""
         is_lost = ~np.isin(self.members, self.members[kept])
-        for polyline in self._once_each(np.arange(len(is_lost)), is_lost):
+        for polyline in self.once_each(np.arange(len(is_lost)), is_lost):
             where = self.label(polyline)
             yield f"{where}: it is shorter than a cell by far. Lengthen it, or use smaller cells there."
 
@@ -247,7 +244,7 @@ class Network:
         # Flat cells, as in soil, do no harm: a wire may cover any number of levels.
         sizes[:, 2] = np.maximum(sizes[:, 2], sizes[:, :2].min(axis=1))
         cells, radii = np.where(is_along, np.inf, sizes).min(axis=1), self.radii[polylines]
-        for n in self._once_each(polylines, radii > THICKEST * cells * (1 + 1e-9)):
+        for n in self.once_each(polylines, radii > THICKEST * cells * (1 + 1e-9)):
             yield (
                 f"{self.label(polylines[n])}: the radius of {radii[n]:g} m is more than half the "
                 f"cell of {cells[n]:.3g} m at {format_point(points[n])}. "
@@ -266,7 +263,7 @@ class Network:
         is_low = is_clear & (np.bincount(segment, (heights <= 0) | (2 * heights >= cells)) == 0)
         spans = np.linalg.norm((drawn.heads - drawn.tails)[:, :2], axis=1) * is_low
         is_long = np.bincount(drawn.polyline, spans)[polylines] > 2 * (sizes * is_along).max(axis=1)
-        for n in self._once_each(polylines, is_low[segment] & is_long):
+        for n in self.once_each(polylines, is_low[segment] & is_long):
             least = heights[is_low[segment] & (self.owners[polylines] == self.owners[polylines[n]])].min()
             yield (
                 f"{self.label(polylines[n])}: {least:.3g} m above the terrain it is too near the ground for "
@@ -279,7 +276,7 @@ class Network:
         polylines = drawn.polyline[segment]
         meshes = np.array([getattr(wire, "mesh", np.inf) for wire in self.scenario.wires])
         meshes, cells = meshes[self.owners[polylines]], (sizes * is_along).max(axis=1)
-        for n in self._once_each(polylines, meshes < cells * (1 - 1e-6)):
+        for n in self.once_each(polylines, meshes < cells * (1 - 1e-6)):
             yield (
                 f"{self.label(polylines[n])}: the mesh of {meshes[n]:g} m is less than the cell of "
                 f"{cells[n]:.3g} m at {format_point(points[n])}. Widen it, or use smaller cells there."
@@ -289,36 +286,11 @@ class Network:
         boundary, places = self.grid.boundary, in_cells(self.grid, np.r_[drawn.tails, drawn.heads])
         polylines = np.tile(drawn.polyline, 2)
         is_near = (np.c_[places[:, :2], self.grid.shape - places] < 1.5).any(axis=1)
-        for n in self._once_each(polylines, is_near & boundary.startswith("mur")):
+        for n in self.once_each(polylines, is_near & boundary.startswith("mur")):
             yield (
                 f'{self.label(polylines[n])}: it comes within two cells of the "{boundary}" wall. '
                 "Move it inwards, or use the open boundary."
             )
-
-
-def close_along_metal(scenario: Scenario, scene: Scene, grid: Grid) -> Iterator[tuple[int, float]]:
-    """The wires that run outside a metal or reinforced building within half a cell, and their gaps in m.
-
-    They lie within a cell of their image, which the in-cell inductance lacks.
-    """
-    solids = scene.buildings
-    is_metal = scene.materials.sigma[solids.material] * grid.dt / EPS0 > METAL
-    solids, (polylines, owners) = solids.take(is_metal | (solids.reinforcement > 0)), lay_out(scenario, scene)
-    if not (polylines and len(solids.top)):
-        return
-    drawn = Segments.of([polyline.points for polyline in polylines])
-    segment, points, sizes, is_along = _in_each_cell(drawn, grid)
-    plan, across = shapely.points(points[:, :2]), sizes * ~is_along
-    piece, solid = shapely.STRtree(solids.outline).query(plan, "dwithin", across[:, :2].max(axis=1) / 2)
-    aside, z = shapely.distance(plan[piece], solids.outline[solid]), points[piece, 2]
-    gaps = np.hypot(aside, np.maximum(z - solids.top[solid], solids.bottom[solid] - z).clip(0))
-    cells = np.where(aside > 0, across[piece, :2].max(axis=1), across[piece, 2])
-    polyline, radii = drawn.polyline[segment[piece]], np.array([each.radius for each in polylines])
-    is_close = (radii[polyline] < gaps) & (2 * gaps < cells * (1 - 1e-6))
-    # One that only ends on the building is close to it for a cell or two.
-    is_close &= np.bincount(polyline, is_close)[polyline] > 2
-    for wire in np.unique(owners[polyline[is_close]]):
-        yield int(wire), float(gaps[is_close & (owners[polyline] == wire)].min())
 
 
 def _in_each_cell(drawn: Segments, grid: Grid) -> tuple[np.ndarray, ...]:

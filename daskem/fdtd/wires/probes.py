@@ -8,7 +8,8 @@ import numpy as np
 from daskem.analytic.legs import Point
 from daskem.fdtd.monitors.circuits import CircuitProbe
 from daskem.fdtd.monitors.probes import TERM
-from daskem.fdtd.wires.contact import touched_conductivity
+from daskem.fdtd.wires.clouds import Clouds
+from daskem.fdtd.wires.contact import on_steel, touched_conductivity
 from daskem.fdtd.wires.lattice import cell_sizes
 from daskem.fdtd.wires.network import REACH, Network, Place
 from daskem.fdtd.wires.thin_wires import ThinWires
@@ -36,7 +37,7 @@ class WireProbes:
     """`clouds` are the points at which the nodes meet the grid, and `parts` the lumped parts' places."""
 
     def __init__(
-        self, network: Network, wires: ThinWires, clouds: np.ndarray, parts: list[Place], struck: np.ndarray
+        self, network: Network, wires: ThinWires, clouds: Clouds, parts: list[Place], struck: np.ndarray
     ) -> None:
         self.network, self.wires, self.clouds, self.parts = network, wires, clouds, parts
         self.graph, self.struck = network.graph, struck
@@ -47,7 +48,7 @@ class WireProbes:
 
     def foot(self, node: int) -> Point:
         """Where a channel starts that strikes a node."""
-        return tuple(self.clouds[node, 0].tolist())
+        return tuple(self.clouds.outer[node, 0].tolist())
 
     def part_voltage(self, name: str, part: int) -> CircuitProbe:
         place = self.parts[part]
@@ -80,15 +81,14 @@ class WireProbes:
 
         It is the grid's potential at some points, times their weights, plus some terms. Returns the three.
         """
-        [is_on_conductor] = touched_conductivity(self.network.cut_cells, point[None]) > 0
+        cut_cells, points = self.network.cut_cells, point[None]
+        [is_on_conductor] = (touched_conductivity(cut_cells, points) > 0) | on_steel(cut_cells, points)
         place = self.network.any_place_at(point, CLOSE if is_on_conductor else REACH)
         if place is None:
             return None
         shares = np.array([1 - place.fraction, place.fraction]).round(9)
         nodes, shares = self._ends(place)[shares > 0], shares[shares > 0]
-        points, which = np.unique(self.clouds[nodes].reshape(-1, 3), axis=0, return_inverse=True)
-        weights = np.bincount(which, shares.repeat(self.clouds.shape[1])) / self.clouds.shape[1]
-        return points, weights, wire_terms(self.wires.voltages[nodes], shares)
+        return *self.clouds.points(nodes, shares), wire_terms(self.wires.voltages[nodes], shares)
 
     def split(self, path: np.ndarray) -> tuple[list[np.ndarray], list[np.ndarray]]:
         """The stretches of a path that run along no wire, and the terms of the parts that the rest cross.

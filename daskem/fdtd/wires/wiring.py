@@ -16,8 +16,10 @@ from daskem.fdtd.geometry.scene import Scene
 from daskem.fdtd.grid.yee import Grid
 from daskem.fdtd.monitors.circuits import CircuitProbe, circuit_monitor, voltage_probe
 from daskem.fdtd.monitors.probes import SeriesMonitor
+from daskem.fdtd.sources.channel import without_towers
 from daskem.fdtd.sources.impressed_currents import SOURCE, Sources
 from daskem.fdtd.sources.waveforms import ConcatenatedWaves, RunningMeans
+from daskem.fdtd.wires.along_walls import along_walls
 from daskem.fdtd.wires.channel_attachment import drawn_current, struck_node
 from daskem.fdtd.wires.contact import keeping_contact
 from daskem.fdtd.wires.lattice import in_cells, onto_planes
@@ -114,9 +116,11 @@ class _WiringBuilder:
             np.array([at.segment for at in places], int),
             np.array([*self.struck.values()], int),
         )
-        holland = holland_wires(
-            graph, struck, np.bincount(segments, None, len(graph.radius)), network.cut_cells
+        walls = along_walls(
+            network, CutCells(without_towers(self.scenario, self.scene, self.struck), self.grid)
         )
+        counts = np.bincount(segments, None, len(graph.radius))
+        holland = holland_wires(graph, walls, struck, counts, network.cut_cells)
         wires = assemble(graph, holland, segments, network.cut_cells)
         return WireProbes(network, wires, holland.clouds, places, struck)
 
