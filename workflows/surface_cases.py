@@ -87,9 +87,9 @@ def among_boxes(boxes: Sequence[Box], points: np.ndarray) -> Scenario:
     return strike(size.tolist(), CELL, FAR / C0 + 16e-6, points, channel, buildings=buildings)
 
 
-def enhancement(boxes: Sequence[Box], points: np.ndarray) -> np.ndarray:
+def enhancement(boxes: Sequence[Box], points: np.ndarray, **changes: Any) -> np.ndarray:
     """daskem's E over (point, axis), as a multiple of Ez over open ground: both means of the last 4 µs."""
-    scenario = among_boxes(boxes, points)
+    scenario = among_boxes(boxes, points).changed(changes)
     time, fields, _ = solve(build_model(scenario))
     late = time > time[-1] - 4e-6
     bare = analytic.exact_fields(stroke(scenario), [0, 0, 0], time[late][::20]).Ez

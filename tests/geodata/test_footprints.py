@@ -10,7 +10,7 @@ import pytest
 import shapely
 
 from daskem.errors import ScenarioError
-from daskem.fdtd.geometry.sheets import sheet_edges
+from daskem.fdtd.geometry.sheets import find_sheets
 from daskem.io import Location
 from tests.fdtd.geometry.scenes import (
     dense,
@@ -358,7 +358,7 @@ def test_helsinki_agrees_with_a_point_in_polygon_test():
     conducts = np.isinf(dense(scene, grid).sigma[:, :, 2, :-1])
     assert filled[~moved].sum() > 50_000 and moved.mean() < 0.02
     # A wing that is thinner than a cell is meshed as a sheet, on the nearest faces of the grid.
-    sheets, in_sheet = sheet_edges(scene, grid, grid.columns), np.zeros_like(filled)
+    [(_, sheets, *_)], in_sheet = find_sheets(scene, grid, grid.columns), np.zeros_like(filled)
     for (i, j, k), axis, levels in zip(sheets.node, sheets.axis, sheets.levels, strict=True):
         in_sheet[i, j, k : k + levels] |= axis == 2
     assert np.array_equal(conducts[~moved], (filled | in_sheet)[~moved])

@@ -7,7 +7,9 @@ from scipy.sparse.csgraph import connected_components
 
 from daskem.fdtd.geometry.cut_cells import CutCells
 from daskem.fdtd.grid.yee import Region
-from tests.fdtd.geometry.scenes import box, dense, mesh, terrain, write_geojson
+from tests.fdtd.geometry.scenes import MATERIALS, box, dense, mesh, terrain, write_geojson
+from workflows.boundary_elements import static_field
+from workflows.surface_cases import enhancement, points_round, random_boxes, relative_errors
 
 
 def is_sealed(grid, conducts, inside):
@@ -37,17 +39,21 @@ def panels(at, size, height, angle, wall, material):
     return [*walls, roof, box(at, size, wall, material, angle=angle)]
 
 
+def room(way, at, size, height, angle, wall, material):
+    """Hollowed by `wall`, filled with glass, or built of panels."""
+    shell = box(at, size, height, material, angle=angle)
+    filling = box(at, np.subtract(size, 2 * wall), height - wall, "glass", angle=angle, min_height=wall)
+    return [[shell | {"wall": wall}], [shell, filling], panels(at, size, height, angle, wall, material)][way]
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_a_room_is_watertight_however_it_is_drawn(tmp_path, seed):
     random = np.random.default_rng(seed)
     at, size, height = random.uniform(-5, 5, 2), random.uniform(65, 85, 2), random.uniform(60, 70)
     wall, material = 10 ** random.uniform(-2, 1.25), ["pec", "concrete"][seed % 2]
     angle = random.uniform(0, 90) * (seed % 5 > 0)
-    shell, ground = box(at, size, height, material, angle=angle), {"material": ["pec", "soil"][seed // 12]}
-    filling = box(at, size - 2 * wall, height - wall, "glass", angle=angle, min_height=wall)
-    buildings = [[shell | {"wall": wall}], [shell, filling], panels(at, size, height, angle, wall, material)][
-        seed % 3
-    ]
+    buildings = room(seed % 3, at, size, height, angle, wall, material)
+    ground = {"material": ["pec", "soil"][seed // 12]}
     if seed % 6 == 0:
         ground["terrain"] = terrain(tmp_path / "dem.tif", lambda x, y: 0.1 * x + 0.05 * y)
     scene, grid = mesh({"size": [160, 160, 100], "boundary": "pec"}, ground=ground, buildings=buildings)
@@ -59,6 +65,52 @@ def test_a_room_is_watertight_however_it_is_drawn(tmp_path, seed):
         dense(scene, grid, Region(i, i + 3, j, j + 2)).sigma.tobytes()
         == sigma[i : i + 3, j : j + 2].tobytes()
     )
+
+
+@pytest.mark.parametrize("seed", range(9))
+def test_from_outdoors_a_hollow_metal_building_is_its_solid(seed):
+    random = np.random.default_rng(seed)
+    at, size, height = random.uniform(-5, 5, 2), random.uniform(35, 60, 2), random.uniform(25, 50)
+    angle, wall = [0, 45, random.uniform(0, 90)][seed // 3], 10 ** random.uniform(-2, 0.8)
+    solid, hollow = (
+        dense(*mesh({"boundary": "pec"}, buildings=buildings))
+        for buildings in (
+            [box(at, size, height, "pec", angle=angle)],
+            room(2 * (seed % 2), at, size, height, angle, wall, "pec"),
+        )
+    )
+    outdoors, is_cut = solid.sigma == 0, solid.mu_r != 1
+    assert not hollow.sigma[outdoors].any()
+    np.testing.assert_allclose(hollow.eps_r[outdoors], solid.eps_r[outdoors], rtol=0.02)
+    np.testing.assert_allclose(hollow.mu_r[is_cut], solid.mu_r[is_cut], rtol=0.01)
+
+
+@pytest.mark.parametrize(("seed", "way", "material"), [(1, 0, "concrete"), (4, 2, "pec")])
+def test_e_round_a_hollow_building_against_boundary_elements(seed, way, material):
+    random = np.random.default_rng(seed)
+    house = random_boxes(random)[0]
+    outdoors = points_round([house], random, 90)
+    local = random.uniform([-1, -1, 0.1], 1, (30, 3))
+    local /= np.abs(local).max(axis=1, keepdims=True)
+    indoors = local * (house.half - random.uniform(0.3, 8, (30, 1))) @ house.axes + [*house.at, 0]
+    found = enhancement(
+        [house], np.r_[outdoors, indoors], buildings=room(way, *house, 0.2, material), materials=MATERIALS
+    )
+    errors = relative_errors(found[:90], static_field([house], outdoors, 10))
+    assert np.percentile(errors, 95) < 0.05 and errors.max() < 0.1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_small_room_keeps_a_cell_and_a_window_opens_a_large_one(seed):
+    random = np.random.default_rng(seed)
+    at, angle = random.uniform(-5, 5, 2), random.uniform(0, 90) * (seed > 0)
+    scene, grid = mesh({"boundary": "pec"}, buildings=room(0, at, (17, 18), 18, angle, 0.2, "pec"))
+    assert is_sealed(grid, np.isinf(dense(scene, grid).sigma), (*at, 5))
+
+    hall, way = room(0, at, (60, 60), 50, angle, 0.2, "pec"), np.exp(1j * np.radians(angle))
+    window = box(at + 30 * np.array([way.real, way.imag]), (1, 22), 36, "air", angle=angle, min_height=14)
+    scene, grid = mesh({"boundary": "pec"}, buildings=[*hall, window])
+    assert not is_sealed(grid, np.isinf(dense(scene, grid).sigma), (*at, 25))
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -87,18 +139,21 @@ def loop_conductance(grid, sigma):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_a_tube_keeps_its_resistance_round_it_and_its_conductance_along_it(seed):
+@pytest.mark.parametrize("roof", [0, 0.1])
+def test_a_tube_keeps_its_resistance_round_it_and_its_conductance_along_it(seed, roof):
     random = np.random.default_rng(seed)
     size, wall = random.uniform(24, 28, 2), [0.002, 0.05, 0.3, 0.8][seed % 4]
     at, angle, conductance = random.uniform(-0.5, 0.5, 2), random.uniform(0, 90) * (seed > 1), 0.2
-    tube = [box(at, size + wall, 3, "wall", angle=angle), box(at, size - wall, 3, "air", angle=angle)]
+    tube = [box(at, size + wall, 3, "wall", angle=angle), box(at, size - wall, 3 - roof, "air", angle=angle)]
     scene, grid = mesh(
         {"size": [44, 44, 4], "cell": 1, "boundary": "pec"},
         materials={"wall": {"sigma": conductance / wall}},
         buildings=tube,
     )
     sigma = dense(scene, grid).sigma[..., 1]
-    assert loop_conductance(grid, sigma) == pytest.approx(conductance / (2 * size.sum()), rel=0.05)
+    # Under a roof the sheet lies half a cell within the wall's outer face, on average.
+    length = 2 * size.sum() - 4 * (1 - wall) * bool(roof)
+    assert loop_conductance(grid, sigma) == pytest.approx(conductance / length, rel=0.05)
     assert sigma[:, :, 2].sum() == pytest.approx(2 * size.sum() * conductance, rel=0.02)
 
 

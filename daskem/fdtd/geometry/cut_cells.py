@@ -15,15 +15,16 @@ import shapely
 from numpy.typing import ArrayLike
 
 from daskem.fdtd.geometry.edge_runs import EdgeRuns
-from daskem.fdtd.geometry.fill_fractions import axis_window, fill_fractions, gridded_solids, meshed_height
+from daskem.fdtd.geometry.fill_fractions import axis_window, fill_fractions, meshed_height
+from daskem.fdtd.geometry.rooms import find_rooms
 from daskem.fdtd.geometry.scene import Scene
-from daskem.fdtd.geometry.sheets import sheets_by_material
-from daskem.fdtd.geometry.solids import ON_A_NODE
+from daskem.fdtd.geometry.sheets import find_sheets
+from daskem.fdtd.geometry.solids import ON_A_NODE, last_solids
 from daskem.fdtd.geometry.stencils import Stencils, column_keys
 from daskem.fdtd.geometry.tiles import tiles
 from daskem.fdtd.grid.yee import Grid, Region
 from daskem.fdtd.materials.averaging import NO_GAP
-from daskem.fdtd.ragged import changes, distinct, expand
+from daskem.fdtd.ragged import distinct
 from daskem.threads import last_result
 
 
@@ -46,7 +47,7 @@ class Cuts(NamedTuple):
 
 @last_result
 def _outlines(scene: Scene, grid: Grid) -> shapely.STRtree:
-    return shapely.STRtree(gridded_solids(scene, grid).solids.outline)
+    return shapely.STRtree(find_rooms(scene, grid).solids.outline)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,26 +63,28 @@ class CutCells:
 
     def material_at(self, points: ArrayLike) -> np.ndarray:
         """The index among the scene's materials at points over (..., 3). Air is 0."""
-        points = np.asarray(points, float)
-        x, y, z = points.reshape(-1, 3).T
-        ground, strata = self.surface(x, y), self.scene.strata
-        material = np.r_[0, strata.material][np.searchsorted(strata.depth, ground - z)]
-        solids = gridded_solids(self.scene, self.grid).solids
-        # Points that follow one another up a vertical line share one search.
-        first = np.r_[np.flatnonzero(changes(x, y)), len(x)]
-        line, solid = _outlines(self.scene, self.grid).query(shapely.points(x[first[:-1]], y[first[:-1]]))
-        pair, point = expand(first[line], first[line + 1])
-        solid = solid[pair]
-        height, base = z[point], ground[point]
-        holds = (solids.bottom[solid] + solids.bottom_follows[solid] * base <= height) & (
-            height < solids.top[solid] + solids.top_follows[solid] * base
+        points, strata = np.asarray(points, float), self.scene.strata
+        ground, solid = self._last_solids(points)
+        material = np.r_[0, strata.material][np.searchsorted(strata.depth, ground - points[..., 2])]
+        return np.where(
+            solid >= 0, np.r_[find_rooms(self.scene, self.grid).solids.material, 0][solid], material
         )
-        point, solid = point[holds], solid[holds]
-        holds = shapely.intersects_xy(solids.outline[solid], x[point], y[point])
-        last = np.full(len(x), -1)
-        np.maximum.at(last, point[holds], solid[holds])
-        material[last >= 0] = solids.material[last[last >= 0]]
-        return material.reshape(points.shape[:-1])
+
+    def indoors(self, points: ArrayLike) -> np.ndarray:
+        """Which points, over (..., 3), are in a room whose outer walls are meshed on the nodes inside it."""
+        wall_sigma, points = find_rooms(self.scene, self.grid).wall_sigma, np.asarray(points, float)
+        if not wall_sigma.any():
+            return np.zeros(points.shape[:-1], bool)
+        return np.r_[wall_sigma, 0][self._last_solids(points)[1]] > 0
+
+    def _last_solids(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ground's z under each point, and the solid that holds the point, or −1."""
+        x, y, z = points.reshape(-1, 3).T
+        ground = self.surface(x, y)
+        last = last_solids(
+            find_rooms(self.scene, self.grid).solids, _outlines(self.scene, self.grid), x, y, z, ground
+        )
+        return ground.reshape(points.shape[:-1]), last.reshape(points.shape[:-1])
 
     def in_solid(self, points: ArrayLike, *, surface: bool = False) -> np.ndarray:
         """Which points, over (..., 3), are in the ground or a building. With `surface`, also those on one."""
@@ -130,17 +133,21 @@ class CutCells:
 
     def _with_sheets(self, cuts: Cuts, tile: Region, levels: int) -> Cuts:
         """The edges that stand for thin walls are closed, and their nodes are of the wall's material."""
-        materials, runs = [0], []
-        for wall, edges in sheets_by_material(self.scene, self.grid, tile.grown(1)):
+        materials, runs, covered = [0], [], []
+        for wall, edges, lengths, _ in find_sheets(self.scene, self.grid, tile.grown(1)):
             # An edge's value is its place in `materials`. Its upper end is kept too, with the sign changed.
             place = np.full(len(edges.axis), float(len(materials)))
             upper = edges.node + np.eye(3, dtype=int)[edges.axis]
             runs += [edges._replace(value=place), edges._replace(node=upper, value=-place)]
             materials.append(wall)
+            covered.append(lengths)
         if not len((both := EdgeRuns.joined(runs)).axis):
             return cuts
-        profile, old, bounds = both.tabulated(cuts.profile, tile, np.arange(levels + 1), levels, 0)
-        length, in_air, material = (part[old] for part in cuts[1:])
+        place = tile, np.arange(levels + 1), levels, 0
+        profile, older, (_, most) = EdgeRuns.joined(covered).tabulated(cuts.profile, *place)
+        profile, old, bounds = both.tabulated(profile, *place)
+        length, in_air = (np.minimum(part[older], 1 - most)[old] for part in cuts[1:3])
+        material = cuts.material[older[old]]
         length[bounds[1] > 0] = in_air[bounds[1] > 0] = 0
         of_wall = np.take(materials, np.abs(bounds).max(axis=(0, 2)).astype(int))
         is_replaced = (of_wall > 0) & (self.scene.materials.sigma[material] == 0)

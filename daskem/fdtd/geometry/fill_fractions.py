@@ -116,6 +116,23 @@ class GriddedSolids(NamedTuple):
     keys: np.ndarray
     """Equal for solids that differ only in outline."""
 
+    @classmethod
+    def of(cls, solids: Solids) -> "GriddedSolids":
+        polygons, solid = shapely.get_parts(solids.outline, return_index=True)
+        rings, polygon = shapely.get_rings(polygons, return_index=True)
+        points, ring = shapely.get_coordinates(rings, return_index=True)
+        solid = solid[polygon][ring]
+        x, y = points.T
+
+        start = np.flatnonzero(ring[1:] == ring[:-1])
+        westward = x[start] > x[start + 1]
+        left, right = start + westward, start + ~westward
+        sides = OutlineSides(solid[start], x[left], y[left], x[right], y[right])
+        bounds = shapely.bounds(solids.outline).T.copy()
+        follows = 2 * solids.bottom_follows.astype(np.int64) + solids.top_follows
+        keys = fingerprint(solids.material, solids.bottom, solids.top, follows)
+        return cls(solids, bounds, sides, offsets(sides.solid, len(keys)), keys)
+
     def near(self, x: AxisWindow, y: AxisWindow) -> OutlineSides:
         """All sides of the solids whose bounding boxes meet the windows."""
         west, south, east, north = self.bounds
@@ -140,20 +157,7 @@ def gridded_solids(scene: Scene, grid: Grid) -> GriddedSolids:
     solids = solids._replace(
         outline=outline, bottom=solids.bottom + shifts[:, 2], top=solids.top + shifts[:, 2]
     )
-    polygons, solid = shapely.get_parts(solids.outline, return_index=True)
-    rings, polygon = shapely.get_rings(polygons, return_index=True)
-    points, ring = shapely.get_coordinates(rings, return_index=True)
-    solid = solid[polygon][ring]
-    x, y = points.T
-
-    start = np.flatnonzero(ring[1:] == ring[:-1])
-    westward = x[start] > x[start + 1]
-    left, right = start + westward, start + ~westward
-    sides = OutlineSides(solid[start], x[left], y[left], x[right], y[right])
-    bounds = shapely.bounds(solids.outline).T.copy()
-    follows = 2 * solids.bottom_follows.astype(np.int64) + solids.top_follows
-    keys = fingerprint(solids.material, solids.bottom, solids.top, follows)
-    return GriddedSolids(solids, bounds, sides, offsets(sides.solid, len(keys)), keys)
+    return GriddedSolids.of(solids)
 
 
 class LatticeFractions(NamedTuple):
@@ -195,13 +199,14 @@ def fill_fractions(scene: Scene, grid: Grid, x: AxisWindow, y: AxisWindow) -> tu
         (x.sides, y.cells(parts), 1, parts),
         (x.sides, y.sides, 1, 1),
     ]
-    fill, stacks = lattice_fractions(scene, grid, x, y, lattices)
+    fill, stacks = lattice_fractions(scene, grid, gridded_solids(scene, grid), x, y, lattices)
     return FillFractions(*fill), stacks
 
 
 def lattice_fractions(
     scene: Scene,
     grid: Grid,
+    gridded: GriddedSolids,
     x: AxisWindow,
     y: AxisWindow,
     lattices: list[tuple[Spans, Spans, int, int]],
@@ -210,7 +215,6 @@ def lattice_fractions(
     """Each lattice is its spans in x and y, and how many of each are joined into one rectangle."""
     from scipy.sparse import csr_array
 
-    gridded = gridded_solids(scene, grid)
     sides = gridded.near(x, y)
     pieces = [cut_rectangles(sides, *lattice[:2], most_sides) for lattice in lattices]
     starts = np.cumsum([0, *(len(part.fraction) for part in pieces)])

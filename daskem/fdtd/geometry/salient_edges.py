@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from daskem.fdtd.geometry.cut_cells import CutCells
-from daskem.fdtd.geometry.fill_fractions import gridded_solids
+from daskem.fdtd.geometry.rooms import find_rooms
 from daskem.fdtd.geometry.scene import Scene
 from daskem.fdtd.geometry.solids import Solids
 from daskem.fdtd.grid.yee import Grid
@@ -52,7 +52,8 @@ def cell_sizes_at(grid: Grid, points: np.ndarray) -> np.ndarray:
 @last_result
 def salient_edges(scene: Scene, grid: Grid) -> Wedges:
     """The stretches of buildings' edges that have conductor within and air without, in a fixed order."""
-    solids, cells = _with_openings(gridded_solids(scene, grid).solids), CutCells(scene, grid)
+    rooms, cells = find_rooms(scene, grid), CutCells(scene, grid)
+    solids = _with_openings(Solids.joined([rooms.envelopes, rooms.solids]))
     west, south, east, north = shapely.bounds(solids.outline).T
     cell = cell_sizes_at(grid, np.c_[(west + east) / 2, (south + north) / 2, solids.top])[:, :2].max(axis=1)
     width = NARROWEST_FACE * cell
@@ -156,14 +157,15 @@ def _exposed(wedges: Wedges, cells: CutCells) -> Wedges:
     middle, parts = wedges.start[wedge] + (n[:, None] + 0.5) * step, wedges.take(wedge)
     across, sizes = np.cross(wedges.along, wedges.outwards)[wedge], cell_sizes_at(grid, middle)
 
-    def material_at(angle: np.ndarray, distance: float) -> np.ndarray:
+    def towards(angle: np.ndarray, distance: float) -> np.ndarray:
         way = np.cos(angle)[:, None] * parts.outwards + np.sin(angle)[:, None] * across
-        return cells.material_at(middle + distance * way / np.linalg.norm(way / sizes, axis=1, keepdims=True))
+        return middle + distance * way / np.linalg.norm(way / sizes, axis=1, keepdims=True)
 
     sigma, is_exposed = cells.scene.materials.sigma, np.ones(len(wedge), bool)
     for sign in -1, 1:
-        is_exposed &= material_at(sign * (parts.half_angle - 0.3), 0.9) == 0
-        is_exposed &= sigma[material_at(sign * (parts.half_angle + 0.1), NARROWEST_FACE - 0.1)] > 0
+        is_exposed &= cells.material_at(towards(sign * (parts.half_angle - 0.3), 0.9)) == 0
+        within = towards(sign * (parts.half_angle + 0.1), NARROWEST_FACE - 0.1)
+        is_exposed &= (sigma[cells.material_at(within)] > 0) | cells.indoors(within)
     joined = is_exposed[1:] & is_exposed[:-1] & (wedge[1:] == wedge[:-1])
     first, last = (
         np.flatnonzero(is_exposed & ~flags) for flags in (np.append(False, joined), np.append(joined, False))

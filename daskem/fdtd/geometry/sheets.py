@@ -1,55 +1,91 @@
-"""Thin walls: each becomes the nearest watertight staircase of conducting edges, with the wall's conductance.
+"""Thin walls: each becomes a watertight staircase of conducting edges, with the wall's conductance.
 
 Walls are found in the stacks, after later solids have cut earlier ones, so it does not matter how they were
-drawn. `sheet_faces` has the search.
+drawn. Those between a room and outdoors are meshed by `outer_walls`. Any other lies on the nearest faces of
+the grid, which `sheet_faces` finds.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from daskem.fdtd.geometry.edge_runs import EdgeRuns
-from daskem.fdtd.geometry.fill_fractions import AxisWindow, axis_window, gridded_solids, lattice_fractions
+from daskem.fdtd.geometry.fill_fractions import GriddedSolids, axis_window
+from daskem.fdtd.geometry.outer_walls import outer_walls
+from daskem.fdtd.geometry.rooms import CONTRAST, find_rooms
 from daskem.fdtd.geometry.scene import Scene
 from daskem.fdtd.geometry.tiles import box_sums
 from daskem.fdtd.geometry.trapezoids import Spans
+from daskem.fdtd.geometry.wall_samples import Fillings, WallSamples
 from daskem.fdtd.grid.yee import Grid, Region
+from daskem.fdtd.materials.averaging import classify_conductors
 from daskem.threads import last_result
 
 SHEET_HALO = 7
 """How many nodes away a wall can change a sheet."""
-CONTRAST = 100
-"""A conductor is a wall against those whose σ is this many times less, as against air."""
 PERFECT = 1e30
 """Stands for an infinite σ in sums, in S/m."""
-MOST_SIDES = 200
-"""As in `trapezoids`, but far higher, since samples would miss a thin wall."""
 
 
-def sheet_edges(scene: Scene, grid: Grid, region: Region) -> EdgeRuns:
-    """The edges of a region that stand for thin walls, with their σ in S/m. An edge may occur twice."""
-    return EdgeRuns.joined([edges for _, edges in sheets_by_material(scene, grid, region)])
+class Sheets(NamedTuple):
+    """What one search finds in a region. It finds the walls of better conductors too."""
+
+    material: int
+    """The poorest conductor among the buildings that it takes in."""
+    sigma: EdgeRuns
+    """The edges that stand for thin walls, with their σ in S/m."""
+    covered_length: EdgeRuns
+    covered_area: EdgeRuns
+    """Both as in `OuterWalls`. A face has the node and axis of its H."""
 
 
-def sheets_by_material(scene: Scene, grid: Grid, region: Region) -> Iterator[tuple[int, EdgeRuns]]:
-    """The sheets of each search, with the poorest conductor among the buildings that it takes in.
+class _Search(NamedTuple):
+    """The conductors whose σ is at least some `least`, in S/m."""
 
-    A search finds the walls of better conductors too, so an edge is of the last material that it comes with.
-    """
-    solids, sigma = scene.solids, scene.materials.sigma.clip(max=PERFECT)
-    built, least = np.unique(solids.material[~solids.top_follows]), 0.0
+    least: float
+    material: int
+    solids: GriddedSolids
+    fillings: Fillings
+
+
+def find_sheets(scene: Scene, grid: Grid, region: Region) -> Iterator[Sheets]:
+    """The sheets of each search that has any, from the poorest conductors to the best."""
+    for search in _searches(scene, grid):
+        yield from _sheets_of(scene, grid, region, search)
+
+
+@last_result
+def _searches(scene: Scene, grid: Grid) -> list[_Search]:
+    (solids, wall_sigma, _), sigma = find_rooms(scene, grid), scene.materials.sigma.clip(max=PERFECT)
+    built, least, searches = np.unique(solids.material[~solids.top_follows]), 0.0, []
+    is_room, is_built = (
+        np.arange(2 * len(sigma) + 1) == 2 * len(sigma),
+        np.arange(2 * len(sigma) + 1) >= len(sigma),
+    )
+    of_filling = np.r_[sigma, sigma, 0]
     for each in np.unique(sigma[sigma <= sigma[built].max(initial=0)]):
         if each > CONTRAST * least:
             least, taken = float(each), built[sigma[built] >= each]
-            for edges in _sheets_of(scene, grid, region, sigma * (sigma >= least), least):
-                yield int(taken[sigma[taken].argmin()]), edges
+            filling = solids.material + len(sigma) * ~solids.top_follows
+            filling[(sigma[solids.material] < least) & (least <= wall_sigma)] = 2 * len(sigma)
+            own = of_filling * (of_filling >= least)
+            searches.append(
+                _Search(
+                    least,
+                    int(taken[sigma[taken].argmin()]),
+                    GriddedSolids.of(solids._replace(material=filling)),
+                    Fillings(own, own * is_built, of_filling - own, is_room),
+                )
+            )
+    return searches
 
 
 @last_result
 def _may_be_thin(scene: Scene, grid: Grid) -> np.ndarray:
     """Which solids are buildings that touch another, or have a part into which a cell does not fit."""
-    solids = gridded_solids(scene, grid).solids
+    solids = find_rooms(scene, grid).solids
     outline, is_building = solids.outline, ~solids.top_follows
     radius, area = np.hypot(grid.x.sizes.max(), grid.y.sizes.max()) / 2, shapely.area(outline)
     height = solids.top - np.where(solids.bottom_follows, scene.relief, solids.bottom)
@@ -63,17 +99,16 @@ def _may_be_thin(scene: Scene, grid: Grid) -> np.ndarray:
     return is_building
 
 
-def _sheets_of(scene: Scene, grid: Grid, region: Region, sigma: np.ndarray, least: float) -> list[EdgeRuns]:
-    """The sheets of the materials with some `sigma`, which is at least `least`."""
+def _sheets_of(scene: Scene, grid: Grid, region: Region, search: _Search) -> Iterator[Sheets]:
     i0, i1, j0, j1 = region.grown(SHEET_HALO)
     x, x_index = axis_window(grid.x, i0, i1, extend_solids=True)
     y, y_index = axis_window(grid.y, j0, j1, extend_solids=True)
-    gridded = gridded_solids(scene, grid)
-    walls = np.unique(gridded.near(x, y).solid)
-    walls = walls[(sigma[gridded.solids.material[walls]] > 0) & _may_be_thin(scene, grid)[walls]]
+    gridded, fillings = search.solids, search.fillings
+    present = np.unique(gridded.near(x, y).solid)
+    filling = gridded.solids.material[present]
+    walls = present[(fillings.sigma[filling] > 0) & _may_be_thin(scene, grid)[present]]
     if not len(walls):
-        return []
-    from daskem.fdtd.geometry.sheet_faces import sheet_conductivities  # Most plans do without numba.
+        return
 
     # The ground makes no sheets of its own, but takes part under and beside the walls.
     west, south, east, north = gridded.bounds[:, walls]
@@ -83,45 +118,61 @@ def _sheets_of(scene: Scene, grid: Grid, region: Region, sigma: np.ndarray, leas
     top = int(np.searchsorted(grid.z.nodes, gridded.solids.top[walls].max())) + SHEET_HALO
     top = min(max(top, int(np.searchsorted(grid.z.nodes, scene.relief)) + SHEET_HALO), grid.z.cells + 1)
     z, z_index = axis_window(grid.z, -1, top + 1, extend_solids=False)
+    samples = WallSamples(scene, grid, gridded, x, y, z)
 
-    def means(*lattices: tuple[Spans, Spans, list[Spans]]) -> list[np.ndarray]:
-        """The mean σ in the boxes that some spans of x and y make with each of some spans of z."""
-        fill, stacks = lattice_fractions(
-            scene, grid, x, y, [(xs, ys, 1, 1) for xs, ys, _ in lattices], MOST_SIDES
-        )
-        return [
-            (part.fractions @ stacks.means(sigma, zs)).astype(np.float32).reshape(*part.keys.shape, -1)
-            for part, (*_, heights) in zip(fill, lattices, strict=True)
-            for zs in heights
-        ]
+    def runs(values: np.ndarray) -> EdgeRuns:
+        inner = slice(SHEET_HALO, -SHEET_HALO)
+        return _runs(values[:, x_index[inner]][:, :, y_index[inner]][..., z_index[1:-1]], region)
 
-    at_centres, along_z, along_x, along_y, at_nodes = means(
-        (x.centres, y.centres, [z.centres, z.duals]),
-        (x.duals, y.centres, [z.centres]),
-        (x.centres, y.duals, [z.centres]),
-        (x.on_nodes, y.on_nodes, [z.on_nodes]),
+    if not fillings.is_room[filling].any():
+        [sigma] = _on_nearest_faces(samples, near, search.least, [fillings.sigma])
+        yield Sheets(search.material, runs(sigma), EdgeRuns.joined([]), EdgeRuns.joined([]))
+        return
+    # Outdoors, other walls meet a hollow building as they would meet its solid.
+    solid = fillings.sigma + search.least / PERFECT**0.25 * fillings.is_room
+    indoors, outdoors = _on_nearest_faces(samples, near, search.least, [fillings.sigma, solid])
+    outer = outer_walls(
+        samples, fillings, classify_conductors(scene.materials, grid, scene.soils)[1, search.material]
     )
-    filled, inside, duals = at_centres > 0, at_nodes > 0, np.ones((3, max(at_nodes.shape)))
-    for row, window in zip(duals, (x, y, z), strict=True):
-        row[: len(window.before)] = _dual_sizes(window)
-    sheets = sheet_conductivities(filled, np.array([along_x, along_y, along_z]), inside, near, duals, least)
-    if sheets[2].any():
-        [volume] = means((x.duals, y.duals, [z.cells()]))
-        area = np.outer(_dual_sizes(x), _dual_sizes(y))[..., None].astype(np.float32)
-        sheets[2] = _upright(sheets[2], volume, area, filled, inside)
+    sigma = np.maximum(np.maximum(outer.sigma, outdoors), indoors * outer.is_indoors)
+    yield Sheets(search.material, *map(runs, (sigma, outer.covered_length, outer.covered_area)))
 
-    inner = slice(SHEET_HALO, -SHEET_HALO)
-    sheets = sheets[:, x_index[inner]][:, :, y_index[inner]][..., z_index[1:-1]]
-    steps = np.diff(sheets, prepend=np.float32(0), append=np.float32(0)) != 0
-    axis, i, j, k = np.nonzero(steps[..., :-1] & (sheets > 0))
-    levels = np.nonzero(steps[..., 1:] & (sheets > 0))[3] + 1 - k
-    value = sheets[axis, i, j, k].astype(float)
+
+def _runs(values: np.ndarray, region: Region) -> EdgeRuns:
+    """The positive values of an array over (axis, i, j, k)."""
+    steps = np.diff(values, prepend=np.float32(0), append=np.float32(0)) != 0
+    axis, i, j, k = np.nonzero(steps[..., :-1] & (values > 0))
+    levels = np.nonzero(steps[..., 1:] & (values > 0))[3] + 1 - k
+    value = values[axis, i, j, k].astype(float)
     value[value > PERFECT**0.5] = np.inf
-    return [EdgeRuns(np.c_[i + region.i0, j + region.j0, k], axis, levels, value)]
+    return EdgeRuns(np.c_[i + region.i0, j + region.j0, k], axis, levels, value)
 
 
-def _dual_sizes(window: AxisWindow) -> np.ndarray:
-    return (window.sizes.after + window.sizes.before) / 2
+def _on_nearest_faces(
+    samples: WallSamples, near: np.ndarray, least: float, sigmas: list[np.ndarray]
+) -> Iterator[np.ndarray]:
+    """For each table of the fillings' σ, that of the sheets' edges over (axis, i, j, k)."""
+    from daskem.fdtd.geometry.sheet_faces import sheet_conductivities  # Most plans do without numba.
+
+    at_centres, along_x, along_y, at_nodes = samples.plans(
+        ("centres", "centres"), ("duals", "centres"), ("centres", "duals"), ("on_nodes", "on_nodes")
+    )
+    z, duals = samples.z, np.ones((3, max(at_nodes.shape)))
+    for row, sizes in zip(duals, samples.duals, strict=True):
+        row[: sizes.size] = sizes.ravel()
+    for sigma in sigmas:
+        filled, inside = at_centres.mean(sigma, z.centres) > 0, at_nodes.mean(sigma, z.on_nodes) > 0
+        chords = [
+            along_x.mean(sigma, z.centres),
+            along_y.mean(sigma, z.centres),
+            at_centres.mean(sigma, z.duals),
+        ]
+        sheets = sheet_conductivities(filled, np.array(chords), inside, near, duals, least)
+        if sheets[2].any():
+            [around] = samples.plans(("duals", "duals"))
+            area = (samples.duals[0] * samples.duals[1]).astype(np.float32)
+            sheets[2] = _upright(sheets[2], around.mean(sigma, z.cells()), area, filled, inside)
+        yield sheets
 
 
 def _upright(

@@ -8,10 +8,13 @@ import shapely
 from numpy.typing import DTypeLike
 
 from daskem.fdtd.grid.yee import Axis, Grid
+from daskem.fdtd.ragged import changes, expand
 from daskem.geodata.terrain import Surface
 
 ON_A_NODE = 1e-6
 """A surface within this fraction of a cell of a node counts as passing through it."""
+TOUCHING = 1e-6
+"""Solids that are this near, in m, touch."""
 
 
 class Solids(NamedTuple):
@@ -77,6 +80,25 @@ def hollowed(solids: Solids, wall: np.ndarray, surface: Surface) -> Solids:
     kept = ~shapely.is_empty(outline)
     order = np.argsort(np.r_[np.arange(len(solids.top)), which[kept]], kind="stable")
     return Solids.joined([solids, rooms.take(kept)]).take(order)
+
+
+def last_solids(
+    solids: Solids, outlines: shapely.STRtree, x: np.ndarray, y: np.ndarray, z: np.ndarray, ground: np.ndarray
+) -> np.ndarray:
+    """The index of the last solid that holds each point, or −1. `ground` is its z there, and all are in m."""
+    # Points that follow one another up a vertical line share one search.
+    first = np.r_[np.flatnonzero(changes(x, y)), len(x)]
+    line, solid = outlines.query(shapely.points(x[first[:-1]], y[first[:-1]]))
+    holds = shapely.intersects_xy(solids.outline[solid], x[first[line]], y[first[line]])
+    line, solid = line[holds], solid[holds]
+    pair, point = expand(first[line], first[line + 1])
+    solid, height, base = solid[pair], z[point], ground[point]
+    holds = (solids.bottom[solid] + solids.bottom_follows[solid] * base <= height) & (
+        height < solids.top[solid] + solids.top_follows[solid] * base
+    )
+    last = np.full(len(x), -1)
+    np.maximum.at(last, point[holds], solid[holds])
+    return last
 
 
 def centres(outlines: np.ndarray) -> np.ndarray:

@@ -4,11 +4,11 @@ For each tile of columns (`tiles`) it
 
 - cuts the plan into pieces that each have one stack of materials (`trapezoids`, `fill_fractions`),
 - averages the materials round each edge and face (`materials.averaging`),
+- makes thin walls watertight (`sheets`),
 - corrects eps_r round salient edges (`materials.singularities`),
 - corrects mu_r on faces that a conductor cuts (`materials.conformal`),
-- gives the ground's top edges its surface impedance (`materials.ground_surface`),
-- raises eps_r wherever the CFL limit needs it, and
-- makes thin walls watertight (`sheets`).
+- gives the ground's top edges its surface impedance (`materials.ground_surface`), and
+- raises eps_r wherever the CFL limit needs it.
 
 A *column* is all nodes of one (i, j), and a *level* all nodes of one k. Only distinct columns and distinct
 levels are computed. A column's sums run in an order that its own surroundings fix, so its bits do not depend
@@ -21,9 +21,10 @@ from typing import NamedTuple
 import numpy as np
 
 from daskem.constants import C0
+from daskem.fdtd.geometry.edge_runs import EdgeRuns
 from daskem.fdtd.geometry.fill_fractions import AxisWindow, CellSizes, axis_window, fill_fractions
 from daskem.fdtd.geometry.scene import Scene
-from daskem.fdtd.geometry.sheets import sheet_edges
+from daskem.fdtd.geometry.sheets import Sheets, find_sheets
 from daskem.fdtd.geometry.stacks import Stacks, weighted_means
 from daskem.fdtd.geometry.stencils import Stencils, column_keys
 from daskem.fdtd.geometry.tiles import TILE_BYTES, tiles
@@ -59,6 +60,42 @@ class _Slab(NamedTuple):
     """The eps_r that edges need to be stable, beyond what uncut cells do, over (kind, axis, level)."""
 
 
+class _ThinWalls(NamedTuple):
+    """The least values that thin walls give to edges and faces."""
+
+    eps_r: EdgeRuns
+    sigma: EdgeRuns
+    covered: EdgeRuns
+
+    @classmethod
+    def of(cls, found: list[Sheets], scene: Scene, grid: Grid) -> "_ThinWalls":
+        expelled = 1 - averaged_quantities(scene.materials, grid.dt)[0].elastance
+        gaps = [
+            each.covered_length._replace(value=1 / (1 - each.covered_length.value * expelled[each.material]))
+            for each in found
+        ]
+        sigma, covered = [each.sigma for each in found], [each.covered_area for each in found]
+        return cls(*map(EdgeRuns.joined, (gaps, sigma, covered)))
+
+    def raised(
+        self,
+        kind: np.ndarray,
+        values: np.ndarray,
+        covered: np.ndarray,
+        region: Region,
+        level_of: np.ndarray,
+        count: int,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The kinds and tables of `_average` with these. The other arguments are `EdgeRuns.tabulated`'s."""
+        for n, runs in enumerate(self):
+            if len(runs.axis):
+                kind, old, (_, least) = runs.tabulated(kind, region, level_of, count, 0)
+                values, covered = values[old], covered[old]
+                table = (values[:, :1], values[:, 1:2], covered)[n]
+                np.maximum(table, least[:, None], out=table)
+        return kind, values, covered
+
+
 def voxelize(scene: Scene, grid: Grid, region: Region) -> Media:
     """The media of the columns in `region`. A solid that reaches a side continues through the CPML."""
     parts = {tile: _voxelize_tile(scene, grid, tile) for tile in tiles(scene, grid, region)}
@@ -92,7 +129,8 @@ def _joined(
 
 def _voxelize_tile(scene: Scene, grid: Grid, region: Region) -> tuple[np.ndarray, np.ndarray]:
     """Each column's profile over (i, j), and the profiles' values, ordered as in a `_Slab`."""
-    slabs, level_of = _slabs(scene, grid, region)
+    walls = _ThinWalls.of(list(find_sheets(scene, grid, region.grown(CONFORMAL_HALO))), scene, grid)
+    slabs, level_of = _slabs(scene, grid, region, walls)
     first, profile = distinct(fingerprint(*(slab.kind.ravel() for slab in slabs)))
 
     def whole(parts: Iterable[np.ndarray]) -> np.ndarray:
@@ -109,19 +147,10 @@ def _voxelize_tile(scene: Scene, grid: Grid, region: Region) -> tuple[np.ndarray
         values, least_eps = values[split], least_eps[old[split]]
         values[:, 1] *= factor
     np.maximum(values[:, 0], least_eps, out=values[:, 0])
-    profile, sheets, levels = (
-        profile.reshape(region.shape),
-        sheet_edges(scene, grid, region),
-        values.shape[-1],
-    )
-    if len(sheets.axis):
-        profile, old, (_, sigma) = sheets.tabulated(profile, region, np.arange(levels), levels, 0)
-        values = values[old]
-        np.maximum(values[:, 1], sigma, out=values[:, 1])
-    return profile, values
+    return profile.reshape(region.shape), values
 
 
-def _slabs(scene: Scene, grid: Grid, region: Region) -> tuple[list[_Slab], np.ndarray]:
+def _slabs(scene: Scene, grid: Grid, region: Region, walls: _ThinWalls) -> tuple[list[_Slab], np.ndarray]:
     """The slabs of the distinct levels, from the bottom up, and each k's place among those levels."""
     i0, i1, j0, j1 = region.grown(CONFORMAL_HALO)
     x, x_index = axis_window(grid.x, i0, i1, extend_solids=True)
@@ -129,7 +158,8 @@ def _slabs(scene: Scene, grid: Grid, region: Region) -> tuple[list[_Slab], np.nd
     z, z_index = axis_window(grid.z, 0, grid.z.cells + 1, extend_solids=False)
     fill, stacks = fill_fractions(scene, grid, x, y)
     factors = edge_factors(scene, grid, region.grown(CONFORMAL_HALO))
-    ends = z_index[np.r_[factors.node[:, 2], factors.node[:, 2] + factors.levels - 1]]
+    runs = EdgeRuns.joined([factors, *walls])
+    ends = z_index[np.r_[runs.node[:, 2], runs.node[:, 2] + runs.levels - 1]]
     all_levels, level_of = _levels(stacks, z, ends)
     level_of, stable, start, slabs = level_of[z_index], _stable_permittivity(grid), 0, []
     while start < len(all_levels):
@@ -150,7 +180,9 @@ def _slabs(scene: Scene, grid: Grid, region: Region) -> tuple[list[_Slab], np.nd
         kind = kind.reshape(keys.shape)[np.ix_(x_index, y_index)]
         plain = stable[:, np.searchsorted(z_index, levels).clip(max=grid.z.cells)]
         values, covered = _average(scene, grid, stencils, stacks, z, levels)
-        kind, old, bounds = factors.tabulated(kind, Region(i0, i1, j0, j1), level_of - lowest, len(levels), 1)
+        place = Region(i0, i1, j0, j1), level_of - lowest, len(levels)
+        kind, values, covered = walls.raised(kind, values, covered, *place)
+        kind, old, bounds = factors.tabulated(kind, *place, 1)
         factor = bounds.prod(axis=0)  # Where salient edges meet, the greatest fall and rise both count.
         slab = _conformed(grid, kind, values[old], covered[old], factor, plain, sizes)
 

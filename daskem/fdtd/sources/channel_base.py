@@ -14,15 +14,13 @@ from daskem.constants import EPS0
 from daskem.fdtd.geometry.cut_cells import CutCells
 from daskem.fdtd.geometry.reinforcement import nearest_node, reinforcement_edges
 from daskem.fdtd.geometry.scene import Scene
-from daskem.fdtd.geometry.solids import Solids
+from daskem.fdtd.geometry.solids import TOUCHING, Solids
 from daskem.fdtd.grid.yee import Grid, Region
 from daskem.fdtd.sources.deposition import NEGLIGIBLE, cell_crossings, edge_densities
 from daskem.fdtd.sources.waveforms import Excitation, RunningMeans
 
 SLOWEST_RELAXATION = 1e-6
 """ε/σ in s, above which a building would store a stroke's charge and not carry it away."""
-TOUCHING = 1e-6
-"""In m."""
 REACH = 2
 """How many cells to the side a conducting node is looked for."""
 

@@ -37,6 +37,7 @@ def busy_scene(tmp_path, seed, hilly):
             angle=n % 2 * random.uniform(0, 90),
             min_height=n % 3 * random.uniform(0, 9),
             name=f"house {n}",
+            wall=0.3 if n > 11 else None,
         )
         for n in range(18)
     ]

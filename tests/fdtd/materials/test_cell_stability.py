@@ -36,7 +36,7 @@ def courant_number(scene, grid):
     return C0 * grid.dt / 2 * np.sqrt(highest)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(16))
 def test_no_mode_outruns_the_time_step(tmp_path, seed):
     random = np.random.default_rng(seed)
     materials = ["pec", "concrete", "steel", "glass", "air"]
@@ -48,12 +48,15 @@ def test_no_mode_outruns_the_time_step(tmp_path, seed):
             materials[(n + seed) % 5],
             angle=random.choice([0, 2, random.uniform(0, 90)]),
             min_height=random.choice([0, 0, 13]),
+            wall=[None, 0.2][seed >= 12],
         )
         for n in range(1 + seed % 6)
     ]
     ground = {"material": ["pec", "soil", "sea"][seed % 3]}
     if seed % 2:
-        ground["terrain"] = terrain(tmp_path / "dem.tif", lambda x, y: seed * np.sin(x / 19) * np.cos(y / 23))
+        ground["terrain"] = terrain(
+            tmp_path / "dem.tif", lambda x, y: seed % 12 * np.sin(x / 19) * np.cos(y / 23)
+        )
     domain = {"size": [100, 100, 70], "boundary": "pec", "cell": [10, 10, 10 if seed % 4 else 4]}
     domain["refine"] = [{"x": [0, 10], "cell": 5}] * (seed % 5 == 4)
     assert 0.8 < courant_number(*mesh(domain, ground=ground, buildings=buildings)) < 0.995

@@ -101,7 +101,7 @@ def test_a_probe_on_a_thin_roof_reads_the_field_outside():
 
 
 def test_a_probe_on_a_thin_roof_under_an_overhang_does_not_read_the_room():
-    house = box((0, 0), (64, 66), 47, "pec", wall=0.2)
+    house = box((0, 0), (64, 66), 47, "pec", min_height=46.8)
     overhang = box((0, 0), (80, 80), 84, "pec", min_height=72)
     scene, grid = mesh({"size": [120, 120, 100]}, buildings=[house, overhang])
     points = np.array([[2.0, 1, 47], [2, 1, 49], [2, 1, 45]])

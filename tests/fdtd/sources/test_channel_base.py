@@ -125,22 +125,18 @@ def test_a_strike_to_a_closed_metal_room_leaves_no_field_in_it(height):
 
 @pytest.mark.parametrize("height", [41.5, 44.95, 45.15, 48.5, 50])
 def test_a_thin_roof_takes_the_whole_current_and_shields_its_room(height):
-    """The roof's sheet lies at 40 or 50 m, below or above the point struck.
-
-    Outside, the hall acts as a solid one as tall as that sheet. Charge left in the air would give many times
-    that E.
-    """
+    """Outside, the hall acts as a solid one. Charge left in the air would give many times that E."""
     hall = box("pec", height, size=(64, 58)) | {"angle": 20}
     angles = np.arange(8) * np.pi / 4
     ring = np.c_[75 * np.cos(angles), 75 * np.sin(angles), 0 * angles]
     scenario = strike([hall | {"wall": "20 cm"}], probes=[*ring.tolist(), (13, 4, 25)])
     found = series(build_model(scenario))
-    solid = series(build_model(strike([hall | {"height": round(height - 0.1, -1)}], probes=ring.tolist())))
+    solid = series(build_model(strike([hall], probes=ring.tolist())))
     late, probes = found["time"] > 5e-6, found["probes"]
     around = probes["Hy"][late, :8] * np.cos(angles) - probes["Hx"][late, :8] * np.sin(angles)
     current = scenario.channel.current(found["time"][late]).mean()
     assert 2 * np.pi * 75 * around.mean() == pytest.approx(current, rel=0.03)
-    assert probes["Ez"][late, :8].mean() == pytest.approx(solid["probes"]["Ez"][late].mean(), rel=0.1)
+    assert probes["Ez"][late, :8].mean() == pytest.approx(solid["probes"]["Ez"][late].mean(), rel=0.01)
     for field in ("Ez", "Hy"):
         peaks = np.abs(probes[field]).max(axis=0)
         assert peaks[8] < 1e-4 * peaks[0]
