@@ -14,11 +14,14 @@ from daskem.fdtd.model import Model
 from daskem.fdtd.monitors.outputs import Outputs
 from daskem.io import Location
 from daskem.runtime.chunk import Chunk, register_join
+from daskem.runtime.compiling import compiling_meanwhile
 from daskem.runtime.decomposition import Decomposition
 from daskem.store.checkpoint import Checkpoint
 from daskem.store.final_checkpoint import FinalCheckpoint
 
 MEMO_SHARE = 0.02
+"""The share of a worker's memory that keeps the tables of streamed blocks from round to round."""
+STEPPING_KERNEL = "daskem.kernels.wavefront:draw_tiles"
 _WORKSPACES: "WeakValueDictionary[tuple[str, str], Workspace]" = WeakValueDictionary()
 
 
@@ -98,9 +101,13 @@ def workspace_of(run: str) -> Workspace:
 def prepare(run: str, blocks: list[int]) -> None:
     """Voxelise and load this worker's blocks, unless they are streamed, and get the kernels ready."""
     space = workspace_of(run)
-    space.solver_for(Region(0, 1, 0, 1), halo=1, threads=1).compile()
-    for block in blocks if space.decomposition.mode == "memory" else ():
-        solver = space.solvers[block] = space.solver(block)
+    # The voxeliser and the sampler have loops of their own to compile, so a first run compiles on two cores.
+    with compiling_meanwhile(
+        STEPPING_KERNEL, space.solver_for(Region(0, 1, 0, 1), halo=1, threads=1).compile
+    ):
+        if space.decomposition.mode == "memory":
+            space.solvers = {block: space.solver(block) for block in blocks}
+    for block, solver in space.solvers.items():
         chunk = Chunk(solver.owned, len(space.model.grid.z.nodes), space.model.dtype)
         solver.claim_memory()
         if space.checkpoint:
