@@ -10,16 +10,18 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import shapely
 
 from daskem.geodata import geojson
 from daskem.geodata.files import DAMAGE, RangeReader, gdal_path, local_copy, public_name, suffix_of, unpacked
 from daskem.geodata.projection import MapError, some
 from daskem.io import Location
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 BATCH = 20_000
 """Features in memory at once."""
@@ -182,7 +184,7 @@ def _stream(pyogrio: Any, source: str, **options: Any) -> Iterator[Batch]:
             start += len(table)
 
 
-def _arrow_batch(table: pa.RecordBatch, geometry: str, start: int, crs: str | None) -> Batch:
+def _arrow_batch(table: "pa.RecordBatch", geometry: str, start: int, crs: str | None) -> Batch:
     shapes = _shapes(table[geometry].to_numpy(zero_copy_only=False))
     table = table.select([n for n, key in enumerate(table.schema.names) if key != geometry])
     numbers = start + 1 + np.arange(len(shapes))
@@ -240,6 +242,7 @@ def _parquet_parts(location: Location) -> list[Location]:
 
 @contextmanager
 def _open_parquet(parts: list[Location]) -> Iterator[Layer]:
+    import pyarrow as pa
     import pyarrow.parquet as pq
 
     def batches(window: Window | None) -> Iterator[Batch]:

@@ -29,4 +29,4 @@ def test_a_short_run_leaves_out_what_it_does_not_need(tmp_path, keys, unneeded):
     done = subprocess.run(
         [sys.executable, "-c", PROGRAM], cwd=tmp_path, capture_output=True, text=True, check=True
     )
-    assert {"zarr", "bokeh", "pandas", "xarray", *unneeded} & set(done.stdout.split()) == {"zarr"}
+    assert {"zarr", "bokeh", "pandas", "pyarrow", "xarray", *unneeded} & set(done.stdout.split()) == {"zarr"}
