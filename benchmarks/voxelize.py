@@ -1,4 +1,4 @@
-"""How long reading and voxelising a city takes, on one core.
+"""The processor time to read and voxelise a city, on one core.
 
 Usage: python -m benchmarks.voxelize [FOOTPRINTS ...]
 
@@ -10,16 +10,16 @@ import math
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import scipy.sparse  # noqa: F401  A worker has imported it before it voxelises.
 
 from benchmarks.city import CELL, CONCRETE, LAYERS, scenario_keys
 from daskem.fdtd.geometry.scene import build_scene
 from daskem.fdtd.geometry.voxelize import voxelize
 from daskem.fdtd.grid.grading import build_grid
-from daskem.fdtd.materials.coefficients import STRIP_NODES
+from daskem.fdtd.materials.coefficients import build_coefficients
 from daskem.scenario import Scenario
 
 SHAPE = 300, 300, 152
@@ -53,22 +53,20 @@ def footprint_city(count: int, file: Path, tallest: float = 100) -> dict:
 
 def measure(name: str, keys: dict) -> None:
     scenario = Scenario(**keys)
-    start = time.perf_counter()
+    start = time.process_time()
     scene = build_scene(scenario)
     grid = build_grid(scenario, scene)
-    read = time.perf_counter()
-    whole = grid.columns
-    rows = max(STRIP_NODES // (whole.j1 * len(grid.z.nodes)), 1)
-    for i in range(0, whole.i1, rows):
-        voxelize(scene, grid, whole._replace(i0=i, i1=min(i + rows, whole.i1)))
-    times = f"read {read - start:6.2f} s, voxelise {time.perf_counter() - read:6.2f} s"
+    read = time.process_time()
+    build_coefficients(partial(voxelize, scene, grid), grid, grid.columns, np.zeros(0), np.dtype("f4"), 1)
+    times = f"read {read - start:6.2f} s, voxelise {time.process_time() - read:6.2f} s"
     print(f"{name:<22}{scene.report.read:>8,} buildings {grid.cells / 1e6:6.1f} M cells: {times}", flush=True)
 
 
 def main(counts: list[int]) -> None:
     city = scenario_keys(SHAPE, "layers", 1)
-    measure("blocks on grid lines", city)
     shifted = [block | {"at": np.add(block["at"], [3, 4]).tolist()} for block in city["buildings"]]
+    measure("one, to load the loops", city | {"buildings": shifted[:1]})
+    measure("blocks on grid lines", city)
     measure("blocks between them", city | {"buildings": shifted})
     with tempfile.TemporaryDirectory() as folder:
         for tallest in 400, 1200:

@@ -7,7 +7,7 @@ from daskem.fdtd.feature import StateSize
 from daskem.fdtd.geometry.solids import Solids
 from daskem.fdtd.geometry.voxelize import voxelizing_bytes
 from daskem.fdtd.grid.yee import FIELDS, Grid
-from daskem.fdtd.materials.coefficients import STRIP_NODES
+from daskem.fdtd.materials.coefficients import NODES_AT_ONCE
 from daskem.fdtd.materials.dispersion import ground_levels
 from daskem.fdtd.model import Model
 from daskem.fdtd.monitors.lattice_share import tap_bytes
@@ -76,12 +76,12 @@ def _cut_columns(solids: Solids, grid: Grid) -> np.ndarray:
 
 
 def _voxelizing_bytes(model: Model, threads: int) -> int:
-    """Each thread takes a strip at a time, and works only on the columns of it that differ."""
+    """Each thread takes a part of its block at a time, and works only on the columns of it that differ."""
     grid, solids, poles = model.grid, model.scene.solids, len(model.pole_times)
     columns = grid.columns.size if model.scene.relief else _cut_columns(solids, grid).sum()
-    strip = STRIP_NODES // (1 + poles)
-    share = min(min(columns, grid.columns.size) * len(grid.z.nodes) / strip, 1)
-    return int(share * threads * voxelizing_bytes(strip // threads, poles))
+    nodes = NODES_AT_ONCE // (1 + poles)
+    share = min(min(columns, grid.columns.size) * len(grid.z.nodes) / nodes, 1)
+    return int(share * threads * voxelizing_bytes(nodes // threads, poles))
 
 
 def _unshared_coefficients(model: Model) -> float:

@@ -42,8 +42,7 @@ class Chunk:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         fields = np.zeros(self.shape, dtype or self.dtype)
         for piece in self.pieces:
-            i0, i1, j0, j1 = np.subtract(piece.region, np.repeat(self.region[::2], 2))
-            fields[i0:i1, j0:j1] = piece.values[piece.field_indices(self.levels)]
+            fields[piece.region.within(self.region)] = piece.values[piece.field_indices(self.levels)]
         return fields
 
     def __sizeof__(self) -> int:

@@ -163,8 +163,7 @@ class FinalCheckpoint(Checkpoint):
             raise DamagedStoreError(f"The store lost what was just written to it: {error}") from None
         sizes = np.zeros(tile.shape, _integers(np.dtype(self.layout.dtype)))
         for piece in pieces:
-            i0, i1, j0, j1 = np.subtract(piece.region, np.repeat(tile[::2], 2))
-            sizes[i0:i1, j0:j1] = piece.sizes
+            sizes[piece.region.within(tile)] = piece.sizes
         serialised = np.empty(tile.size + sizes.sum(), self.layout.dtype)
         serialised[: tile.size] = sizes.ravel().view(self.layout.dtype)
         state = _deserialised(tile, serialised)

@@ -26,14 +26,11 @@ STACK_BYTES, COLUMN_BYTES = 900, 3000
 
 def tiles(scene: Scene, grid: Grid, region: Region) -> Iterator[Region]:
     """Regions that cover `region` without overlap. With little geometry in it, that is the region itself."""
-    (i0, i1, j0, j1), (nx, ny) = region, region.shape
-    if max(nx, ny) <= SMALLEST_TILE or _estimated_bytes(scene, grid, region) <= TILE_BYTES:
+    if max(region.shape) <= SMALLEST_TILE or _estimated_bytes(scene, grid, region) <= TILE_BYTES:
         yield region
         return
-    i, j = (i0 + i1) // 2, (j0 + j1) // 2
-    halves = [(i0, i, j0, j1), (i, i1, j0, j1)] if nx >= ny else [(i0, i1, j0, j), (i0, i1, j, j1)]
-    for half in halves:
-        yield from tiles(scene, grid, Region(*half))
+    for half in region.divided(2):
+        yield from tiles(scene, grid, half)
 
 
 def _estimated_bytes(scene: Scene, grid: Grid, region: Region) -> float:

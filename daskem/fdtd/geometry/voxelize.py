@@ -121,8 +121,7 @@ def _joined(
     profile, values, start = np.empty(region.shape, np.intp), np.empty((len(first), *tables[0].shape[1:])), 0
     for tile, (tile_profile, table) in parts.items():
         renumbered, start = kind[start : start + len(table)], start + len(table)
-        i, j = tile.i0 - region.i0, tile.j0 - region.j0
-        profile[i : i + tile.shape[0], j : j + tile.shape[1]] = renumbered[tile_profile]
+        profile[tile.within(region)] = renumbered[tile_profile]
         values[renumbered] = table
     return profile, values
 

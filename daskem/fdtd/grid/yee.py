@@ -46,6 +46,19 @@ class Region(NamedTuple):
     def grown(self, by: int) -> "Region":
         return Region(self.i0 - by, self.i1 + by, self.j0 - by, self.j1 + by)
 
+    def within(self, outer: "Region") -> tuple[slice, slice]:
+        """Its index in an array over the columns of a region that holds it."""
+        return slice(self.i0 - outer.i0, self.i1 - outer.i0), slice(self.j0 - outer.j0, self.j1 - outer.j0)
+
+    def divided(self, count: int) -> list["Region"]:
+        """So many parts of about equal size, or else single columns. Each cut is across the longer side."""
+        if count == 1 or self.size <= 1:
+            return [self]
+        axis, some = int(self.shape[1] > self.shape[0]), count // 2
+        cut = self[2 * axis] + max(round(self.shape[axis] * some / count), 1)
+        first, second = (self._replace(**{f"{'ij'[axis]}{end}": cut}) for end in (1, 0))
+        return first.divided(some) + second.divided(count - some)
+
     def holds(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         return (self.i0 <= i) & (i < self.i1) & (self.j0 <= j) & (j < self.j1)
 

@@ -20,7 +20,6 @@ import pickle
 import zlib
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -31,7 +30,7 @@ from daskem.fdtd.materials.media import Media
 from daskem.kernels.layout import COLUMN, whole_vectors
 from daskem.threads import in_order
 
-STRIP_NODES = 2_000_000
+NODES_AT_ONCE = 2_000_000
 """The most nodes that are voxelised at once, in all threads together."""
 # The trapezoidal rule lets E ring for ever in a metal. This much extra permittivity, relative to the
 # conduction term, damps it, and shifts the phase by only a hundredth of omega dt.
@@ -139,22 +138,20 @@ def build_coefficients(
     dtype: np.dtype,
     threads: int,
 ) -> Coefficients:
-    """Voxelise a region in strips, one for each thread, so that only the packed rows are ever held whole."""
+    """Voxelise a region in parts, one for each thread, so that only the packed rows are ever held whole."""
 
-    def voxelized(strip: Region) -> tuple[np.ndarray, np.ndarray]:
-        media = media_in(strip)
+    def voxelized(part: Region) -> tuple[np.ndarray, np.ndarray]:
+        media = media_in(part)
         profiles, packed = _pack(media, rates, grid.dt, dtype)
         return profiles[media.profile], packed
 
     nodes = region.size * len(grid.z.nodes) * (1 + len(rates))
-    count = min(threads * math.ceil(nodes / STRIP_NODES), region.shape[0])
-    cuts = np.linspace(region.i0, region.i1, count + 1).astype(int).tolist()
-    strips = [region._replace(i0=i0, i1=i1) for i0, i1 in pairwise(cuts)]
+    parts = region.divided(threads * math.ceil(nodes / NODES_AT_ONCE))
     columns, values, offset = np.zeros(region.shape, COLUMN), [], 0
-    for strip, (records, packed) in zip(strips, in_order(voxelized, strips, threads), strict=True):
+    for part, (records, packed) in zip(parts, in_order(voxelized, parts, threads), strict=True):
         records["e_rows"] += offset
         records["h_rows"] += offset
-        columns[strip.i0 - region.i0 : strip.i1 - region.i0] = records
+        columns[part.within(region)] = records
         values.append(packed)
         offset += len(packed)
     return Coefficients(region, columns, np.concatenate([*values, np.ones(1, dtype)]))
