@@ -30,11 +30,11 @@ def row(name: str, figure: float, limit: float) -> str:
 
 
 def buildings(scenes: int) -> Iterator[str]:
-    errors = np.concatenate([cases.random_scene(seed) for seed in range(scenes)])
-    yield row(
-        f"{scenes} random scenes, {len(errors):,} points: 95th percentile", np.percentile(errors, 95), 0.05
-    )
-    yield row(f"The same: worst, with {(errors > 0.1).sum()} points over the limit", errors.max(), 0.1)
+    for kind, count, wall in ("random", scenes, None), ("hollow", max(scenes // 4, 1), 0.2):
+        errors = np.concatenate([cases.random_scene(seed, wall=wall) for seed in range(count)])
+        name = f"{count} {kind} scenes, {len(errors):,} points: 95th percentile"
+        yield row(name, np.percentile(errors, 95), 0.05)
+        yield row(f"The same: worst, with {(errors > 0.1).sum()} points over the limit", errors.max(), 0.1)
 
 
 def sliding() -> Iterator[str]:

@@ -96,12 +96,13 @@ def enhancement(boxes: Sequence[Box], points: np.ndarray, **changes: Any) -> np.
     return fields[:3, late].mean(axis=1).T / bare.mean()
 
 
-def random_scene(seed: int, count: int = 150) -> np.ndarray:
-    """The error of E at each point of a random scene, against boundary elements."""
+def random_scene(seed: int, count: int = 150, wall: float | None = None) -> np.ndarray:
+    """The error of E at each point of a random scene, against boundary elements. A `wall` makes it hollow."""
     random = np.random.default_rng(seed)
     boxes = random_boxes(random)
     points = points_round(boxes, random, count)
-    return relative_errors(enhancement(boxes, points), static_field(boxes, points))
+    buildings = [box._asdict() | {"material": "pec", "wall": wall} for box in boxes]
+    return relative_errors(enhancement(boxes, points, buildings=buildings), static_field(boxes, points))
 
 
 def sliding_building(seed: int, places: int = 6, count: int = 150) -> np.ndarray:
