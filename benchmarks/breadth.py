@@ -94,10 +94,7 @@ def features() -> Iterator[str]:
     yield f"One probe | {plain[0]:.0f} | {plain[1]:.0f}"
     for name in variants(cases[0]):
         shares = [
-            # Steps before a distant field arrives are skipped, so they must not count.
-            best_rate(changed := keys | variants(keys)[name], repeats=2)
-            / rate
-            * (keys["duration"] / changed["duration"] if "km" in name else 1)
+            best_rate(keys | variants(keys)[name], repeats=2) / rate
             for keys, rate in zip(cases, plain, strict=True)
         ]
         yield f"{name} | {shares[0]:.0%} | {shares[1]:.0%}"

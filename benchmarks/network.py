@@ -134,7 +134,7 @@ def compare(scenario, delay, folder, stack):
         for group in (node.path for node in expected.subtree if node.data_vars):
             stored = xr.open_zarr(fsspec.get_mapper(url), group=group.lstrip("/"), chunks=None)
             xr.testing.assert_equal(stored, expected[group].to_dataset().compute(scheduler="synchronous"))
-        rate = found["cells"] * found["steps"] / found["stepping_seconds"] / 1e6
+        rate = found["cell_updates"] / found["stepping_seconds"] / 1e6
         print(
             f"{label:30} round trip {round_trip:5.2f} ms  {rate:5.0f} million cells/s  same results on HDFS"
         )

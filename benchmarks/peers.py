@@ -12,10 +12,10 @@ import re
 import subprocess
 from pathlib import Path
 
-from city import scenario_keys
+from city import scenario_keys, with_every_cell_active
 from runs import timed_run
 
-STEPS = {(150, 150, 76): 1500, (300, 300, 152): 300}
+STEPS = {(211, 173, 89): 1000, (300, 300, 152): 300}
 
 
 def peer_rate(python: str, name: str, shape: tuple[int, int, int], boundary: str, steps: int) -> float:
@@ -53,7 +53,8 @@ def main() -> None:
             ("mur1", "mur1"),
             ("mur2", "mur1"),
         ]:
-            runs = [timed_run(scenario_keys(shape, boundary, steps)) for _ in range(asked.repeats)]
+            keys = with_every_cell_active(scenario_keys(shape, boundary, steps))
+            runs = [timed_run(keys) for _ in range(asked.repeats)]
             ours = max(runs, key=lambda run: run.rate)
             peers = [rivals.get((against, name), 0) for name in ("openems", "gprmax")]
             # The default boundary has more cells round the same region, so compare a step's time.

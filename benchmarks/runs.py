@@ -17,6 +17,7 @@ DASKEM = str(Path(sys.executable).with_name("daskem"))
 class Timing(NamedTuple):
     cells: int
     steps: int
+    cell_updates: int
     stepping_seconds: float
     first_step_seconds: float
     peak_bytes: int
@@ -25,7 +26,7 @@ class Timing(NamedTuple):
     @property
     def rate(self) -> float:
         """Millions of cell updates a second."""
-        return self.cells * self.steps / self.stepping_seconds / 1e6
+        return self.cell_updates / self.stepping_seconds / 1e6
 
 
 def timed_run(keys: dict, *options: str, environment: dict[str, str] | None = None) -> Timing:
@@ -47,6 +48,4 @@ def timed_run(keys: dict, *options: str, environment: dict[str, str] | None = No
         if status:
             raise RuntimeError("".join(lines))
         found = json.loads((store / "zarr.json").read_text())["attributes"]
-    return Timing(
-        found["cells"], found["steps"], found["stepping_seconds"], first_step, 1024 * usage.ru_maxrss
-    )
+    return Timing(*(found[name] for name in Timing._fields[:4]), first_step, 1024 * usage.ru_maxrss)

@@ -37,7 +37,7 @@ def main() -> None:
         for name, solver in solvers.items():
             began = time.perf_counter()
             solver.advance(list, 0, STEPS)
-            rates[name] = max(rates[name], solver.model.grid.cells * STEPS / (time.perf_counter() - began))
+            rates[name] = max(rates[name], solver.model.cell_updates(STEPS) / (time.perf_counter() - began))
     for name, rate in rates.items():
         print(f"{name:20} {rate / 1e6:6.0f} million cell updates a second, {rate / rates['no wires']:4.0%}")
 

@@ -165,7 +165,7 @@ def _parts_of(runs: list[_Run]) -> str:
 
 def _cost(model: Model, runs: list[_Run]) -> str:
     """The work, and the choices that made it so much."""
-    work = sum(run.model.grid.cells * max(run.model.steps - run.model.sources.quiet_steps, 0) for run in runs)
+    work = sum(run.model.cell_updates(run.model.steps) for run in runs)
     grid = model.grid
     inner = math.prod(axis.inner.stop - axis.inner.start for axis in grid.axes)
     parts = cost_drivers(model) if model.mesh else ["halving the cells takes up to 16 times as long"]

@@ -17,8 +17,13 @@ Show = Callable[[int, str], None]
 
 
 @contextmanager
-def progress(steps: int, cells: int, dashboard: str, *, show: bool) -> Iterator[Callable[[int], None]]:
-    """Yields a function to call with the step reached: before the first step, and every few seconds."""
+def progress(
+    steps: int, updates: Callable[[int], int], dashboard: str, *, show: bool
+) -> Iterator[Callable[[int], None]]:
+    """Yields a function to call with the step reached: before the first step, and every few seconds.
+
+    `updates` gives the number of cell updates before a step.
+    """
     if not show:
         yield lambda step: None
         return
@@ -29,10 +34,10 @@ def progress(steps: int, cells: int, dashboard: str, *, show: bool) -> Iterator[
             if not start or step < start[0][0]:
                 start[:] = [(step, time.monotonic())]
             text, [(first, began)] = f"Step {step:,} of {steps:,}", start
-            if step > first:
-                rate = (step - first) / (time.monotonic() - began)
-                left = timedelta(seconds=round((steps - step) / rate))
-                text += f", {rate * cells / 1e6:,.1f} million cells/s, {left} left"
+            if (done := updates(step) - updates(first)) > 0:
+                rate = done / (time.monotonic() - began)
+                left = timedelta(seconds=round((updates(steps) - updates(step)) / rate))
+                text += f", {rate / 1e6:,.1f} million cells/s, {left} left"
             update(step, text)
 
         yield report

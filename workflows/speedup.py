@@ -58,7 +58,7 @@ def measure(cell: float, updates: float, cores: int, most_subdomains: int, store
     for method, options in trials(cores, most_subdomains):
         scenario = paper_grid(cell, PAPER_STEPS if method == "paper" else steps)
         run = daskem.run(scenario, store.url, overwrite=True, progress=False, **options).attrs
-        rate = run["cells"] * run["steps"] / run["stepping_seconds"]
+        rate = run["cell_updates"] / run["stepping_seconds"]
         row = {"cells": run["cells"], "method": method, "subdomains": options["blocks"]}
         row |= {key: options[key] for key in ("workers", "threads")}
         print(

@@ -10,6 +10,7 @@ import numpy as np
 from daskem.fdtd.feature import Block
 from daskem.fdtd.grid.yee import Region
 from daskem.fdtd.growth_guard import UnboundedFieldError
+from daskem.fdtd.influence import DomainOfInfluence
 from daskem.fdtd.materials.coefficients import Memo, build_coefficients, pole_rates
 from daskem.fdtd.memory import MOST_VOXELIZING_THREADS, halo_for
 from daskem.fdtd.model import Model
@@ -40,6 +41,7 @@ class BlockSolver:
         block = Block(grid, dtype, owned, self.records, coefficients, builders, memo)
         self.features = [feature.in_block(block) for feature in model.features]
         self.tables = assemble_tables(block, self.features)
+        self.influence = model.influence
         self._unused: list[Any] = []
 
     def at_rest(self) -> BlockState:
@@ -64,8 +66,11 @@ class BlockSolver:
     ) -> tuple[BlockState, Outputs]:
         """Take steps start to stop from the pieces that `source` gives, which are left as they are.
 
-        At step 0, no pieces stand for fields at rest. Returns the owned columns and their outputs.
+        At step 0, no pieces stand for fields at rest. Any there are initial fields, which may lie anywhere,
+        so from then on this solver steps every column. Returns the owned columns and their outputs.
         """
+        if start == 0 and any(True for _ in source()):
+            self.influence = DomainOfInfluence.throughout(self.padded)
         state, outputs = self.gather(source()), Outputs()
         step = start
         while step < stop:
@@ -104,10 +109,14 @@ class BlockSolver:
         return state or self.at_rest()
 
     def _active(self, start: int, stop: int, end: int) -> np.ndarray:
-        """For each step, the columns that can still reach the outputs by step `end`."""
+        """For each step, the columns that the field can have reached and that can reach outputs by `end`."""
         halos = np.array([halo_for(end - step, self.model.reach) for step in range(start, stop)])[:, None]
-        needed = np.array(self.owned) + halos * np.array([-1, 1, -1, 1]) - np.array([0, 1, 0, 1])
-        return (needed - np.repeat(self.padded[::2], 2)).clip(0, np.repeat(self.padded.shape, 2))
+        needed = np.array(self.owned) - np.repeat(self.padded[::2], 2)
+        active = self.influence.within(self.padded, start, stop)
+        active[:, :4] = active[:, :4].clip(
+            (needed[::2] - halos).repeat(2, 1), (needed[1::2] + halos - 1).repeat(2, 1)
+        )
+        return active
 
     def _call_kernels(self, values: np.ndarray, start: int, stop: int, end: int) -> Outputs | None:
         """Take steps start to stop, on the way to `end`. None means that the fields left their bounds."""
@@ -115,7 +124,7 @@ class BlockSolver:
         for feature in self.features:
             inputs |= feature.before_call(values, start, stop)
         call = KernelCall(int(start), self._active(start, stop, end), **inputs)
-        if stop > self.model.sources.quiet_steps and not self._take_steps(values, call):
+        if stop > self.influence.first_step and not self._take_steps(values, call):
             return None
         return sum((feature.after_call(values, call) for feature in self.features), Outputs())
 

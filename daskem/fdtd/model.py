@@ -21,6 +21,7 @@ from daskem.fdtd.grid.grading import build_grid
 from daskem.fdtd.grid.mesh import Mesh
 from daskem.fdtd.grid.yee import Grid, Region
 from daskem.fdtd.growth_guard import GrowthGuard
+from daskem.fdtd.influence import DomainOfInfluence
 from daskem.fdtd.lines.choice import Choice, choose_models
 from daskem.fdtd.lines.coupling import Lines, couple_lines, for_the_mesher, needs_grid, token_grid, token_mesh
 from daskem.fdtd.materials.dispersion import DebyePoles
@@ -96,6 +97,17 @@ class Model:
     def reach(self) -> int:
         """How many columns a change can spread in one step."""
         return self.wiring.thin_wires.reach
+
+    @cached_property
+    def influence(self) -> DomainOfInfluence:
+        """Wires count as sources, since they carry a change faster than the grid does."""
+        places = self.sources.entries, self.wiring.thin_wires.currents, self.wiring.thin_wires.voltages
+        i, j = (np.concatenate([each[index] for each in places]) for index in "ij")
+        return DomainOfInfluence.of(i, j, self.sources.quiet_steps)
+
+    def cell_updates(self, stop: int) -> int:
+        """How many are made before a step. Cells that the field cannot yet have reached take none."""
+        return self.cells * self.influence.column_steps(self.grid.columns, stop) // self.grid.columns.size
 
     @property
     def interior(self) -> tuple[slice, ...]:

@@ -24,7 +24,6 @@ def assemble_tables(block: Block, features: Iterable[BlockFeature]) -> Tables:
     counts = np.column_stack(
         [np.bincount(tables[name].columns + 1, minlength=records.region.size + 1) for name in COLUMN_LISTS]
     )
-    columns["has_entries"] = counts[1:].any(axis=1).reshape(records.region.shape)
     for name, table in tables.items():
         if isinstance(table, ColumnList):
             tables[name] = table.entries.take(np.argsort(table.columns, kind="stable"))

@@ -16,18 +16,18 @@ def nan_if_unbounded(state: np.ndarray, tables: Tables, i: int, j: int, k: int) 
     The normal H on an outer face does not count. Nothing reads it, and under Mur's conditions it drifts.
     Those faces are where cΔt/Δ is zero for E.
     """
-    n, at = tables.height, column_at(tables, i, j).start + k
+    n, start = tables.height, column_at(tables, i, j).start
     zero, scale = spread(state, 0.0), spread(state, tables.per_greatest_h[0])
     per_x, per_y = (
         spread(state, tables.along_x[i, ELECTRIC, 0]),
         spread(state, tables.along_y[j, ELECTRIC, 0]),
     )
     share = squared_length(
-        load(state, at + 3 * n) * where_greater(per_x, zero, scale, zero),
-        load(state, at + 4 * n) * where_greater(per_y, zero, scale, zero),
-        load(state, at + 5 * n) * where_greater(load(tables.along_z, k), zero, scale, zero),
+        load(state, start, k, 3 * n) * where_greater(per_x, zero, scale, zero),
+        load(state, start, k, 4 * n) * where_greater(per_y, zero, scale, zero),
+        load(state, start, k, 5 * n) * where_greater(load(tables.along_z, 0, k, 0), zero, scale, zero),
     )
     found = where_greater(share, spread(state, 1.0), spread(state, math.nan), share)
     for component in range(3):
-        found = fma(load(state, at + component * n), zero, found)
+        found = fma(load(state, start, k, component * n), zero, found)
     return found

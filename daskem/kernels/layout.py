@@ -52,7 +52,6 @@ COLUMN = _record(
     pole_currents=np.int32,
     cpml_x=np.int32,
     cpml_y=np.int32,
-    has_entries=np.bool_,
 )
 # In the entries below, `field` is the index in the state of a field value, and `auxiliary` that of the
 # entry's own state. The function that reads an entry explains the rest.
@@ -90,15 +89,14 @@ WIRE_VALUES = 3
 BEFORE, PSI = range(1, WIRE_VALUES)
 MUR_NODE = _record(field=np.uint64, inner=np.uint64, auxiliary=np.uint64, factor=np.float64, levels=np.uint32)
 MUR_STENCIL = _record(neighbours=(np.int64, 4), weights=(np.float64, 4), is_second_order=np.bool_)
+PEAK_VALUES = ("x0", "x1", "y0", "y1", "z0", "z1", "z2", "z3")
 PEAK = _record(
     auxiliary=np.int64,
-    previous=np.int64,
-    when=np.int64,
-    whole_weight=np.float64,
-    half_weight=np.float64,
-    whole=np.int32,
-    half=np.int32,
-    is_magnetic=np.int32,
+    **dict.fromkeys(PEAK_VALUES, np.int32),
+    previous=np.int32,
+    when=np.int32,
+    level_weight=np.float64,
+    upright_weight=np.float64,
 )
 PARTIAL_SUM = _record(auxiliary=np.int64, first_tap=np.uint32, stop_tap=np.uint32, slot=np.int64)
 TAPPED_PEAK = _record(
@@ -179,7 +177,7 @@ class KernelCall(NamedTuple):
     step: int
     """The number of the first step."""
     active: np.ndarray
-    """The columns (i0, i1, j0, j1) to update in each step."""
+    """The columns to update in each step: an octagon, as the start and stop of i, j, j + i and j − i."""
     waves: np.ndarray
     """Source waveforms over (wave, n), where sample `lead` belongs to the first step."""
     lead: int

@@ -33,55 +33,47 @@ def sort_and_centre(samples: np.ndarray, slots: np.ndarray, is_magnetic: np.ndar
 
 
 @inline
-def mean_of_pair(state: np.ndarray, one: int, other: int, weight: Value) -> Value:
-    """The mean of two columns' values, interpolated between the given level and the next."""
-    below = load_unaligned(state, one) + load_unaligned(state, other)
-    above = load_unaligned(state, one + 1) + load_unaligned(state, other + 1)
-    return interpolate(below, above, weight) * spread(state, 0.5)
+def interpolated_sum(state: np.ndarray, start: int, one: int, other: int, weight: Value) -> Value:
+    """The sum of two columns' values, interpolated between the given level and the next."""
+    below = load_unaligned(state, start, one, 0) + load_unaligned(state, start, other, 0)
+    above = load_unaligned(state, start, one, 1) + load_unaligned(state, start, other, 1)
+    return interpolate(below, above, weight)
 
 
 @inline
-def change(state: np.ndarray, previous: int, value: Value) -> Value:
-    """A value less that of a step ago, which is kept at the index `previous`."""
-    before = load(state, previous)
-    store(state, previous, value)
+def change(state: np.ndarray, start: int, previous: int, value: Value) -> Value:
+    """A value less that of a step ago, which is kept at the offset `previous` from `start`."""
+    before = load(state, start, previous, 0)
+    store(state, start, previous, 0, value)
     return value - before
 
 
 @inline
-def track_peak(state: np.ndarray, tables: Tables, peak: Any, i: int, j: int, lane: int, step: int) -> None:
-    """Keep the greatest squared magnitude of E or Z₀H over the centre of cell (i − 1, j − 1).
+def track_peak(state: np.ndarray, peak: Any, lane: int, step: int) -> None:
+    """Keep the greatest squared magnitude of E or Z₀H over the centre of a cell.
 
     With a `previous`, it is that of the field's change in one step. With a `when`, the number of steps taken
     by the peak is kept too. Both are offsets in the entry's auxiliary state.
 
-    The cell's four columns have taken this step and not the next. Components on nodes in z are read from
-    level `whole`, and those between nodes from level `half`, each with the next level by its weight. A call
-    covers a vector of levels, from `lane` on.
+    The cell's four columns have taken this step and not the next. The entry has the offsets of two x, two y
+    and four z round the centre. Each is interpolated with the next level, x and y by `level_weight` and z by
+    `upright_weight`. A call covers a vector of levels, from `lane` on.
     """
-    n, own, west, south = tables.height, peak.auxiliary + lane, max(i - 1, 0), max(j - 1, 0)
-    sw, se = column_at(tables, west, south).start + lane, column_at(tables, i, south).start + lane
-    nw, ne = column_at(tables, west, j).start + lane, column_at(tables, i, j).start + lane
-    whole, half = spread(state, peak.whole_weight), spread(state, peak.half_weight)
-    if peak.is_magnetic != 0:
-        x = mean_of_pair(state, sw + 3 * n + peak.half, se + 3 * n + peak.half, half)
-        y = mean_of_pair(state, sw + 4 * n + peak.half, nw + 4 * n + peak.half, half)
-        z = mean_of_pair(state, sw + 5 * n + peak.whole, sw + 5 * n + peak.whole, whole)
-    else:
-        x = mean_of_pair(state, sw + peak.whole, nw + peak.whole, whole)
-        y = mean_of_pair(state, sw + n + peak.whole, se + n + peak.whole, whole)
-        k = 2 * n + peak.half
-        z = mean_of_pair(state, sw + k, se + k, half) + mean_of_pair(state, nw + k, ne + k, half)
-        z = z * spread(state, 0.5)
+    own = peak.auxiliary + lane
+    level, upright = spread(state, peak.level_weight), spread(state, peak.upright_weight)
+    x = interpolated_sum(state, own, peak.x0, peak.x1, level) * spread(state, 0.5)
+    y = interpolated_sum(state, own, peak.y0, peak.y1, level) * spread(state, 0.5)
+    z = interpolated_sum(state, own, peak.z0, peak.z1, upright)
+    z = (z + interpolated_sum(state, own, peak.z2, peak.z3, upright)) * spread(state, 0.25)
     if peak.previous != 0:
-        x = change(state, own + peak.previous, x)
-        y = change(state, own + peak.previous + LANES, y)
-        z = change(state, own + peak.previous + 2 * LANES, z)
-    now, greatest = squared_length(x, y, z), load(state, own)
+        x = change(state, own, peak.previous, x)
+        y = change(state, own, peak.previous + LANES, y)
+        z = change(state, own, peak.previous + 2 * LANES, z)
+    now, greatest = squared_length(x, y, z), load(state, own, 0, 0)
     if peak.when != 0:
-        taken, before = spread(state, np.float64(step + 1)), load(state, own + peak.when)
-        store(state, own + peak.when, where_greater(now, greatest, taken, before))
-    store(state, own, where_greater(now, greatest, now, greatest))
+        taken, before = spread(state, np.float64(step + 1)), load(state, own, peak.when, 0)
+        store(state, own, peak.when, 0, where_greater(now, greatest, taken, before))
+    store(state, own, 0, 0, where_greater(now, greatest, now, greatest))
 
 
 @inline

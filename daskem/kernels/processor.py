@@ -46,15 +46,23 @@ def peek(_: Any, counters: Any, index: Any) -> Any:
 
 def _prefetch_into(level: int) -> Any:
     @intrinsic
-    def prefetch(_: Any, array: Any, index: Any) -> Any:
-        """Start to bring an element's line into that cache. The index may lie outside the array."""
+    def prefetch(_: Any, array: Any, index: Any, further: Any) -> Any:
+        """Start to bring element index + further into that cache. It may lie outside the array."""
 
         def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-            address = builder.bitcast(_element(context, builder, signature, args), cgutils.voidptr_t)
+            address = builder.gep(_element(context, builder, signature, args), [args[2]])
             read, locality, data = INT32(0), INT32(4 - level), INT32(1)
-            _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, locality, data)
+            _call(
+                builder,
+                "llvm.prefetch.p0",
+                ir.VoidType(),
+                builder.bitcast(address, cgutils.voidptr_t),
+                read,
+                locality,
+                data,
+            )
 
-        return types.void(array, types.intp), build
+        return types.void(array, types.intp, types.intp), build
 
     return prefetch
 

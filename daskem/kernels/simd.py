@@ -42,22 +42,26 @@ class VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, LANES))
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    array = signature.args[0]
-    data = context.make_array(array)(context, builder, args[0]).data
-    offset = context.cast(builder, args[1], signature.args[1], types.intp)
-    vector = context.get_value_type(Vector(array.dtype))
-    return builder.bitcast(builder.gep(data, [offset], inbounds=True), vector.as_pointer())
+def _address(context: Any, builder: Any, array: Any, value: Any, offsets: Any) -> Any:
+    """A pointer to a vector, from an array and some offsets, each a value with its type."""
+    address = context.make_array(array)(context, builder, value).data
+    for offset, kind in offsets:
+        address = builder.gep(address, [context.cast(builder, offset, kind, types.intp)], inbounds=True)
+    return builder.bitcast(address, context.get_value_type(Vector(array.dtype)).as_pointer())
 
 
 @intrinsic
-def load(_: Any, array: Any, offset: Any) -> Any:
-    """`LANES` elements of a contiguous array, from a flat offset."""
+def load(_: Any, array: Any, start: Any, level: Any, row: Any) -> Any:
+    """`LANES` elements of a contiguous array, from the flat offset start + level + row.
+
+    The terms are added to the address in that order, so accesses that share the first two share that sum.
+    """
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=4)
+        offsets = zip(args[1:], signature.args[1:], strict=True)
+        return builder.load(_address(context, builder, array, args[0], offsets), align=4)
 
-    return Vector(array.dtype)(array, offset), build
+    return Vector(array.dtype)(array, start, level, row), build
 
 
 # On a GPU, `load` and `store` need an offset that is a multiple of its lanes.
@@ -65,11 +69,40 @@ load_unaligned = load
 
 
 @intrinsic
-def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+def store(_: Any, array: Any, start: Any, level: Any, row: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args), align=4)
+        offsets = zip(args[1:4], signature.args[1:4], strict=True)
+        builder.store(args[4], _address(context, builder, array, args[0], offsets), align=4)
 
-    return types.void(array, offset, vector), build
+    return types.void(array, start, level, row, vector), build
+
+
+@intrinsic
+def next_level(_: Any, k: Any) -> Any:
+    """k + `LANES`, hidden from the optimiser by an empty instruction.
+
+    It would otherwise count every address in a loop separately, and take longer to set up those counters than
+    a short column takes to step.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = args[0].type
+        return builder.asm(
+            ir.FunctionType(kind, [kind]), "", "=r,0", [builder.add(args[0], kind(LANES))], False
+        )
+
+    return types.intp(types.intp), build
+
+
+@intrinsic
+def one_level_down(_: Any, below: Any, vector: Any) -> Any:
+    """For each lane of a vector the value before it, given the vector before."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = ir.Constant(ir.VectorType(INDEX, LANES), list(range(LANES - 1, 2 * LANES - 1)))
+        return builder.shuffle_vector(*args, lanes)
+
+    return vector(below, vector), build
 
 
 @intrinsic

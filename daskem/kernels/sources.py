@@ -11,7 +11,6 @@ from daskem.kernels.simd import inline
 @inline
 def add_impressed_current(state: np.ndarray, source: Any, waves: np.ndarray, sample: int) -> None:
     """F' = F + amplitude · wave[n − delay − fraction], with the wave interpolated linearly."""
-    at = sample - source.delay
-    state[source.field] += source.amplitude * interpolate(
-        waves[source.wave, at], waves[source.wave, at - 1], source.fraction
-    )
+    wave, at = waves[np.uint64(source.wave)], np.uint64(sample - source.delay)
+    value = interpolate(wave[at], wave[at - np.uint64(1)], source.fraction)
+    state[np.uint64(source.field)] += source.amplitude * value

@@ -19,11 +19,9 @@ from daskem.kernels.delayed_sums import add_to_delayed_sum
 from daskem.kernels.layout import (
     DELAYED_SUMS,
     E_SOURCES,
-    ELECTRIC,
     H_SOURCES,
     LANES,
     LUMPED_ELEMENTS,
-    MAGNETIC,
     MUR,
     PARTIAL_SUMS,
     PEAKS,
@@ -44,6 +42,7 @@ from daskem.kernels.processor import (
     increment,
     let_others_run,
     peek,
+    prefetch,
     prefetch_far,
     set_float_mode,
 )
@@ -51,46 +50,93 @@ from daskem.kernels.simd import column_at, has_nan, inline, spread
 from daskem.kernels.sources import add_impressed_current
 from daskem.kernels.thin_wires import update_wire
 from daskem.kernels.tiling import tile_block
-from daskem.kernels.yee import update_half
+from daskem.kernels.yee import active_columns, step_column
 
 NEXT_TILE, TILES_DONE, UNBOUNDED = -1, -2, -3
+COLUMNS_AHEAD = 4
 
 
 @inline
-def step_column(state: np.ndarray, tables: Tables, call: KernelCall, t: int, i: int, j: int) -> None:
-    """Step t of one column: H, then E, with each feature's update in its place."""
-    has_entries, first = column_at(tables, i, j).has_entries, tables.first
-    flat = i * tables.columns.shape[1] + j
-    if has_entries:
-        for index in range(first[flat, SUMS], first[flat + 1, SUMS]):
-            sample_sum(state, tables, call, t, index)
-    update_half(state, tables, MAGNETIC, i, j)
-    if has_entries:
-        for index in range(first[flat, WIRE_CURRENTS], first[flat + 1, WIRE_CURRENTS]):
-            update_wire(state, tables, tables.wire_currents[index])
-        for index in range(first[flat, H_SOURCES], first[flat + 1, H_SOURCES]):
-            add_impressed_current(state, tables.h_sources[index], call.waves, call.lead + t)
-    update_half(state, tables, ELECTRIC, i, j)
-    if has_entries:
-        for index in range(first[flat, E_SOURCES], first[flat + 1, E_SOURCES]):
-            add_impressed_current(state, tables.e_sources[index], call.waves, call.lead + t)
-        for index in range(first[flat, WIRE_VOLTAGES], first[flat + 1, WIRE_VOLTAGES]):
-            update_wire(state, tables, tables.wire_voltages[index])
-        for index in range(first[flat, LUMPED_ELEMENTS], first[flat + 1, LUMPED_ELEMENTS]):
-            update_lumped(state, tables.lumped_elements[index], tables.curves, call.waves, call.lead + t)
-        for index in range(first[flat, MUR], first[flat + 1, MUR]):
-            if len(tables.mur_stencils):
-                mur_second_order(state, tables.mur[index], tables.mur_stencils[index], call.step + t)
-            else:
-                mur_first_order(state, tables.mur[index])
-        for index in range(first[flat, PEAKS], first[flat + 1, PEAKS]):
-            track_peak(state, tables, tables.peaks[index], i, j, 0, call.step + t)
-        for index in range(first[flat, PARTIAL_SUMS], first[flat + 1, PARTIAL_SUMS]):
-            add_up_part(state, tables, call, tables.partial_sums[index])
-        for index in range(first[flat, TAPPED_PEAKS], first[flat + 1, TAPPED_PEAKS]):
-            track_tapped_peak(state, tables, call, tables.tapped_peaks[index], call.step + t)
-        for index in range(first[flat, DELAYED_SUMS], first[flat + 1, DELAYED_SUMS]):
-            add_to_delayed_sum(state, tables, tables.delayed_sums[index], call.step + t)
+def entries(tables: Tables, which: int, i: int, j0: int, j1: int) -> range:
+    """Those of one of `COLUMN_LISTS` that belong to the columns j0 to j1 of row i."""
+    row = i * tables.columns.shape[1]
+    first, stop = tables.first[np.uint64(row + j0), which], tables.first[np.uint64(row + j1), which]
+    return range(np.uint64(first), np.uint64(stop))
+
+
+@inline
+def fetch_next_tables(tables: Tables, i: int, j: int) -> None:
+    """Ask for the tables that the columns north of (i, j) will need."""
+    ny, rows = tables.columns.shape[1], tables.coefficients
+    for row in range(i - 1, i + 2):
+        prefetch(tables.columns, row * ny + COLUMNS_AHEAD, j)
+    north = column_at(tables, i, min(j + 1, ny - 1))
+    if north.e_rows != column_at(tables, i, j).e_rows:
+        at, stop = north.h_rows, north.e_rows + 6 * north.e_top + 3 * len(tables.pole_rates) * north.pole_top
+        while at < stop:
+            prefetch(rows, at, 0)
+            at += CACHE_LINE // rows.itemsize
+
+
+@inline
+def fetch_lines(state: np.ndarray, at: int, lines: int) -> int:
+    """Ask for some lines of the state from memory, and return the index after them."""
+    for _ in range(lines):
+        prefetch_far(state, at, 0)
+        at += CACHE_LINE // state.itemsize
+    return at
+
+
+@inline
+def step_row(
+    state: np.ndarray,
+    tables: Tables,
+    call: KernelCall,
+    t: int,
+    i: int,
+    j0: int,
+    j1: int,
+    ahead: int,
+    lines: int,
+) -> int:
+    """Step t of some columns of a row, with each feature's update in its place.
+
+    What adds to H comes before the columns, since E needs it. With each column, it asks for so many `lines`
+    of the state from the index `ahead`, and returns how far it has come.
+    """
+    step, sample = call.step + t, call.lead + t
+    for index in entries(tables, SUMS, i, j0, j1):
+        sample_sum(state, tables, call, t, index)
+    for index in entries(tables, WIRE_CURRENTS, i, j0, j1):
+        update_wire(state, tables, tables.wire_currents[index])
+    for index in entries(tables, H_SOURCES, i, j0, j1):
+        add_impressed_current(state, tables.h_sources[index], call.waves, sample)
+    # The next row will read one column south of the tile, which has left the cache since its last step.
+    south = column_at(tables, min(i + 1, tables.columns.shape[0] - 1), max(j0 - 1, 0)).start
+    for j in range(j0, j1):
+        ahead, south = fetch_lines(state, ahead, lines), fetch_lines(state, south, 2)
+        fetch_next_tables(tables, i, j)
+        step_column(state, tables, i, j)
+    for index in entries(tables, E_SOURCES, i, j0, j1):
+        add_impressed_current(state, tables.e_sources[index], call.waves, sample)
+    for index in entries(tables, WIRE_VOLTAGES, i, j0, j1):
+        update_wire(state, tables, tables.wire_voltages[index])
+    for index in entries(tables, LUMPED_ELEMENTS, i, j0, j1):
+        update_lumped(state, tables.lumped_elements[index], tables.curves, call.waves, sample)
+    for index in entries(tables, MUR, i, j0, j1):
+        if len(tables.mur_stencils):
+            mur_second_order(state, tables.mur[index], tables.mur_stencils[index], step)
+        else:
+            mur_first_order(state, tables.mur[index])
+    for index in entries(tables, PEAKS, i, j0, j1):
+        track_peak(state, tables.peaks[index], 0, step)
+    for index in entries(tables, PARTIAL_SUMS, i, j0, j1):
+        add_up_part(state, tables, call, tables.partial_sums[index])
+    for index in entries(tables, TAPPED_PEAKS, i, j0, j1):
+        track_tapped_peak(state, tables, call, tables.tapped_peaks[index], step)
+    for index in entries(tables, DELAYED_SUMS, i, j0, j1):
+        add_to_delayed_sum(state, tables, tables.delayed_sums[index], step)
+    return ahead
 
 
 @inline
@@ -115,18 +161,15 @@ def step_tile(
         # Each u brings in one new row from memory. The one before asks for it, a few lines with each column.
         ahead = column_at(tables, min(max(u + 2 - skew, 0), nx - 1), min(max(v0 - skew, 0), ny - 1)).start
         for t in range(t0, t1):
-            shift, active = tables.reach * t, call.active[t]
+            shift = tables.reach * t
             i = u - shift
-            if not active[0] <= i < active[1]:
+            j0, j1 = active_columns(call, t, i)
+            j0, j1 = max(j0, v0 - shift), min(j1, v1 - shift)
+            if j0 >= j1:
                 continue
-            j0, j1 = max(v0 - shift, active[2]), min(v1 - shift, active[3])
             for moment in range(2 * t, 2 * t + 2):
                 if moment > 2 * t:
-                    for j in range(j0, j1):
-                        for _ in range(lines):
-                            prefetch_far(state, ahead)
-                            ahead += line
-                        step_column(state, tables, call, t, i, j)
+                    ahead = step_row(state, tables, call, t, i, j0, j1, ahead, lines)
                 if call.first_capture[moment] < call.first_capture[moment + 1]:
                     for j in range(j0, j1):
                         capture(state, tables, call, moment, i, j)

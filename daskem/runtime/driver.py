@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
@@ -42,7 +43,7 @@ def drive(model: Model, store: ResultStore, pool: Pool, interrupts: Interrupts) 
     """Take a run from its newest sound checkpoint to its end. Returns the seconds spent stepping."""
     client, options = pool.client, pool.options
     failures: Counter[int] = Counter()
-    with progress(model.steps, model.grid.cells, client.dashboard_link, show=options.progress) as report:
+    with progress(model.steps, model.cell_updates, client.dashboard_link, show=options.progress) as report:
         while True:
             decomposition = decompose(model, pool.resources, options)
             log.log(logging.INFO if options.progress else logging.DEBUG, "%s", decomposition)
@@ -93,7 +94,7 @@ class Attempt:
             min(self.decomposition.resources.workers, len(workers.blocks))
             * self.decomposition.resources.strength
         )
-        self.steps_per_second = CELLS_PER_THREAD_SECOND * threads / self.model.grid.cells / 2
+        self.updates_per_second = CELLS_PER_THREAD_SECOND * threads / 2
 
     @property
     def saved_step(self) -> int:
@@ -142,8 +143,8 @@ class Attempt:
             outputs = self._step_in_memory(self.workers, start, stop)
         self.workers.wait(outputs)
         self.step = stop
-        if start >= self.model.sources.quiet_steps:
-            self.steps_per_second = (stop - start) / (time.monotonic() - began)
+        if updates := self.model.cell_updates(stop) - self.model.cell_updates(start):
+            self.updates_per_second = updates / (time.monotonic() - began)
         if self.store.lease.lost:
             self.store.lease.check()
         recorder.record(outputs, start, stop)
@@ -152,8 +153,9 @@ class Attempt:
     def _batch_end(self) -> int:
         """The step at which the next batch stops."""
         per_round = self.decomposition.steps_per_exchange
-        steps = math.ceil(self.steps_per_second * min(BATCH_SECONDS, self.checkpoint_seconds))
-        steps += max(self.model.sources.quiet_steps - self.step, 0)
+        allowed = self.updates_per_second * min(BATCH_SECONDS, self.checkpoint_seconds)
+        goal, updates = self.model.cell_updates(self.step) + allowed, self.model.cell_updates
+        steps = 1 + bisect_left(range(self.step + 1, self.model.steps), goal, key=updates)
         if per_round:
             rounds = (
                 1 if self.decomposition.mode == "streamed" else BATCH_BLOCK_ROUNDS // len(self.workers.blocks)
@@ -201,4 +203,5 @@ class Attempt:
         """Tell readers how much of the results is there to stay."""
         counts = {monitor.group: monitor.times_before(self.step) for monitor in self.model.monitors}
         times = {group: count for group, count in counts.items() if count}
-        self.store.update(checkpoint_step=self.step, checkpoint_times=times, stepping_seconds=self.seconds)
+        work = {"stepping_seconds": self.seconds, "cell_updates": self.model.cell_updates(self.step)}
+        self.store.update(checkpoint_step=self.step, checkpoint_times=times, **work)

@@ -68,11 +68,17 @@ def grid_times(model: Model, decomposition: Decomposition) -> Times:
         min(resources.workers, len(decomposition.blocks)),
         max(model.steps - sources.quiet_steps, 0),
     )
+    stepped_share = model.cell_updates(model.steps) / (grid.cells * max(steps, 1))
     is_local = not resources.addresses and resources.gpu_memory is None
     threads = (
         min(resources.strength, max(CPU_COUNT / workers, 1 / workers)) if is_local else resources.strength
     )
-    step = BYTE_STEP_SECONDS * decomposition.state_bytes * (1 + MemoryEstimate(model).table_share)
+    step = (
+        stepped_share
+        * BYTE_STEP_SECONDS
+        * decomposition.state_bytes
+        * (1 + MemoryEstimate(model).table_share)
+    )
     step = (step + SOURCE_STEP_SECONDS * len(sources.entries)) / (workers * threads**THREAD_POWER)
     if per_round := decomposition.steps_per_exchange:
         halos = math.prod(

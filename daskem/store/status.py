@@ -33,7 +33,7 @@ def status_rows(location: Location) -> Rows:
         rows.append(("Steps", f"{found['steps']:,} on {found['cells']:,} cells"))
         rows.append(("Checkpoints", ", ".join(f"step {step:,}" for step in steps) or "none"))
         if steps and (seconds := found["stepping_seconds"]):
-            rate = found["cells"] * steps[0] / seconds / 1e6
+            rate = found.get("cell_updates", found["cells"] * steps[0]) / seconds / 1e6
             rows.append(("Stepping", f"{seconds:,.1f} s, at {rate:,.0f} million cells/s"))
     if runs := found.get("auxiliary", {}).values():
         work = sum(run["cells"] * run["steps"] for run in runs)

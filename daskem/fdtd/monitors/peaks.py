@@ -16,7 +16,7 @@ from daskem.fdtd.monitors.outputs import MapPatch, Outputs
 from daskem.fdtd.monitors.sampler import Taps
 from daskem.fdtd.monitors.sampling import Lattice, bracket
 from daskem.fdtd.ragged import offsets
-from daskem.kernels.layout import LANES, PARTIAL_SUM, PEAK, TAPPED_PEAK, VECTOR_TAP, KernelCall
+from daskem.kernels.layout import LANES, PARTIAL_SUM, PEAK, PEAK_VALUES, TAPPED_PEAK, VECTOR_TAP, KernelCall
 from daskem.scenario import Scenario
 
 
@@ -41,6 +41,11 @@ PEAK_FIELDS = {
     "dEdt": PeakField("|dE/dt|", "V/m/s", is_magnetic=False, is_derivative=True),
     "dHdt": PeakField("|dH/dt|", "A/m/s", is_magnetic=True, is_derivative=True),
 }
+ROUND_THE_CENTRE = (
+    [(0, 0, 0), (0, 0, 1), (1, 0, 0), (1, 1, 0), (2, 0, 0), (2, 1, 0), (2, 0, 1), (2, 1, 1)],
+    [(0, 0, 0), (0, 1, 0), (1, 0, 0), (1, 0, 1), *[(2, 0, 0)] * 4],
+)
+"""The `PEAK_VALUES` of E and of H: each one's axis, and its columns east and north of the cell's."""
 
 
 def shielding_name(field: str) -> str:
@@ -158,15 +163,24 @@ class RunningPeak:
 
     def interpolated(self) -> ColumnList:
         """The `PEAK` entries."""
-        entries = self._entries(PEAK, self._first())
-        entries["is_magnetic"] = PEAK_FIELDS[self.field].is_magnetic
-        for name, component in ("whole", 0), ("half", 2):
-            below, _, weight = self.owned.bracket(component, 2)
-            entries[name], entries[f"{name}_weight"] = below[..., self.lowest], weight[..., self.lowest]
-        is_far, (x, y, z) = np.ones(entries.shape, bool), np.unravel_index(self.near, self.owned.shape)
+        is_far = np.ones((*self.owned.shape[:2], len(self.lowest)), bool)
+        x, y, z = np.unravel_index(self.near, self.owned.shape)
         is_far[x, y, self.entry[z]] = False
-        (x, y, _), (i, j) = np.nonzero(is_far), self.owned.cells
-        return ColumnList(entries[is_far], self.block.records.flat_column(i[x] + 1, j[y] + 1))
+        (x, y, _), records = np.nonzero(is_far), self.block.records
+        i, j = self.owned.cells[0][x], self.owned.cells[1][y]
+        entries = self._entries(PEAK, self._first()[is_far])
+        first, levels = 3 * PEAK_FIELDS[self.field].is_magnetic, []
+        for name, component in ("level_weight", first), ("upright_weight", first + 2):
+            below, _, weight = self.owned.bracket(component, 2)
+            level, entries[name] = (
+                np.broadcast_to(each[..., self.lowest], is_far.shape)[is_far] for each in (below, weight)
+            )
+            levels.append(level)
+        places = ROUND_THE_CENTRE[PEAK_FIELDS[self.field].is_magnetic]
+        for name, (axis, east, north) in zip(PEAK_VALUES, places, strict=True):
+            index = records.field_index(i + east, j + north, levels[axis == 2], first + axis)
+            entries[name] = index - entries["auxiliary"]
+        return ColumnList(entries, records.flat_column(i + 1, j + 1))
 
     def tapped(
         self, taps: Taps, first_point: int, first_tap: int

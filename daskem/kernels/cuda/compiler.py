@@ -132,8 +132,8 @@ def _primitives(precision: str) -> dict[str, Any]:
         lane = scalar(value)
         return vector(lane, lane, lane, math.copysign(lane, lane))
 
-    def load_unaligned(array: Any, at: int) -> Any:
-        first = _data(array) + at
+    def load_unaligned(array: Any, start: int, level: int, row: int) -> Any:
+        first = _data(array) + (start + level + row)
         return vector(first[0], first[1], first[2], first[3])
 
     def where_greater(a: Any, b: Any, then: Any, otherwise: Any) -> Any:
@@ -143,11 +143,15 @@ def _primitives(precision: str) -> dict[str, Any]:
     functions = {
         "column_at": lambda tables, i, j: tables.columns[i * tables.along_y.shape[0] + j],
         "has_nan": lambda a: math.isnan(a.x + a.y + a.z + a.w),
-        "load": lambda array, at: cuda.vector.load(_data(array), at, THREAD_LANES, ALIGNMENT),
+        "load": lambda array, start, level, row: cuda.vector.load(
+            _data(array), start + level + row, THREAD_LANES, ALIGNMENT
+        ),
         "load_unaligned": load_unaligned,
-        "prefetch": lambda array, at: None,
+        "prefetch": lambda array, index, further: None,
         "spread": spread,
-        "store": lambda array, at, value: cuda.vector.store(_data(array), at, value, ALIGNMENT),
+        "store": lambda array, start, level, row, value: cuda.vector.store(
+            _data(array), start + level + row, value, ALIGNMENT
+        ),
         "where_greater": where_greater,
     }
     for name, function in functions.items():

@@ -1,4 +1,4 @@
-"""Several steps of a block on a GPU. Each is one graph of launches, in the order of `step_column`."""
+"""Several steps of a block on a GPU. Each is one graph of launches, in the order of `step_row`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ from daskem.kernels.cuda import threads
 from daskem.kernels.cuda.arrays import DeviceArray
 from daskem.kernels.cuda.driver import Gpu, Launch
 from daskem.kernels.cuda.threads import THREAD_LANES
-from daskem.kernels.layout import LANES, PEAKS, KernelCall, Tables
+from daskem.kernels.layout import LANES, KernelCall, Tables
 
 
 class GpuStepper:
@@ -30,15 +30,10 @@ class GpuStepper:
             )
         )
         self.e_first, self.h_first = (DeviceArray.copy_of(gpu, first) for first in (e_first, h_first))
-        peak_columns = np.repeat(np.arange(self.columns), np.diff(tables.first[:, PEAKS]))
-        self.peak_columns = DeviceArray.copy_of(gpu, peak_columns)
         gpu.wait()
 
     def __call__(self, state: DeviceArray, call: KernelCall) -> bool:
-        """Take a call's steps in place, and say whether the fields are still bounded.
-
-        Spent halo is stepped too. It cannot reach the outputs, and one graph then serves for every step.
-        """
+        """Take a call's steps in place, and say whether the fields are still bounded."""
         gpu = self.gpu
         outputs: Any = {
             name: DeviceArray.zeros_like(gpu, getattr(call, name))
@@ -58,7 +53,7 @@ class GpuStepper:
                     gpu.start(self._launch(threads.capture_box, size, state, self.tables, inputs, index))
         gpu.start(record)
         call.samples[:], call.frames[:] = np.asarray(inputs.samples), np.asarray(inputs.frames)
-        return self._is_bounded(state, call.active[-1])
+        return self._is_bounded(state, call.active[-1, :4])
 
     def _step(self, state: DeviceArray, call: KernelCall, clock: DeviceArray) -> list[Launch]:
         tables, cells, launch = self.tables, self.columns * self.column_threads, self._launch
@@ -68,15 +63,15 @@ class GpuStepper:
         )
         peaks = len(tables.peaks) * LANES // THREAD_LANES
         return [
-            launch(threads.update_h, cells, state, tables),
             launch(threads.update_wires, len(tables.wire_currents), state, tables, tables.wire_currents),
             h_sources,
-            launch(threads.update_e, cells, state, tables),
+            launch(threads.update_h, cells, state, tables, call, clock),
+            launch(threads.update_e, cells, state, tables, call, clock),
             e_sources,
             launch(threads.update_wires, len(tables.wire_voltages), state, tables, tables.wire_voltages),
             launch(threads.update_lumped_elements, len(tables.lumped_elements), state, tables, call, clock),
             launch(threads.update_mur, len(tables.mur), state, tables, call, clock),
-            launch(threads.track_peaks, peaks, state, tables, self.peak_columns, call, clock),
+            launch(threads.track_peaks, peaks, state, tables, call, clock),
             launch(threads.add_up_parts, len(tables.partial_sums), state, tables, call),
             launch(threads.track_tapped_peaks, len(tables.tapped_peaks), state, tables, call, clock),
             launch(threads.add_to_delayed_sums, len(tables.delayed_sums), state, tables, call, clock),

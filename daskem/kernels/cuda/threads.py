@@ -11,10 +11,17 @@ from daskem.kernels.layout import ELECTRIC, LANES, MAGNETIC, KernelCall, Tables
 from daskem.kernels.lumped_elements import update_lumped
 from daskem.kernels.monitors import add_up_part, capture_levels, sample_sum, track_peak, track_tapped_peak
 from daskem.kernels.mur import mur_first_order, mur_second_order
-from daskem.kernels.simd import column_at, has_nan, inline
+from daskem.kernels.simd import has_nan, inline
 from daskem.kernels.sources import add_impressed_current
 from daskem.kernels.thin_wires import update_wire
-from daskem.kernels.yee import find_stencil, update_span
+from daskem.kernels.yee import (
+    active_columns,
+    differences,
+    find_stencil,
+    load_beside_z,
+    load_three,
+    update_field,
+)
 
 # A thread takes four levels, so that it loads 16 bytes at once and neighbouring threads adjoin in memory.
 THREAD_LANES = 4
@@ -28,23 +35,27 @@ def split(n: int, size: int) -> tuple[int, int]:
 
 
 @inline
-def update_levels(n: int, state: np.ndarray, tables: Tables, half: int) -> None:
+def update_levels(n: int, state: np.ndarray, tables: Tables, call: KernelCall, t: int, half: int) -> None:
     flat, k = split(n * THREAD_LANES, tables.height)
     i, j = split(flat, tables.along_y.shape[0])
-    s, column = find_stencil(tables, half, i, j), column_at(tables, i, j)
-    in_z = k < tables.low_cpml_end or k >= tables.high_cpml_start
-    meets = column.cpml_x != 0, column.cpml_y != 0, in_z, k < s.top
-    update_span(state, tables, s, i, j, k, min(k + 1, tables.levels), meets)
+    j0, j1 = active_columns(call, t, i)
+    if j0 <= j < j1 and k < tables.levels:
+        s = find_stencil(tables, half, i, j)
+        # Loads cannot pass a store, so these come before the CPML's, and the thread waits for all at once.
+        field = load_three(state, s.start, k, tables.height, half)
+        other = load_three(state, s.start, k, tables.height, 1 - half)
+        signed = differences(state, tables, s, k, other, load_beside_z(state, tables, s, k))
+        update_field(state, tables, s, k, field, signed)
 
 
-def update_h(n: int, state: np.ndarray, tables: Tables) -> None:
-    update_levels(n, state, tables, MAGNETIC)
+def update_h(n: int, state: np.ndarray, tables: Tables, call: KernelCall, clock: np.ndarray) -> None:
+    update_levels(n, state, tables, call, clock[0], MAGNETIC)
 
 
-def update_e(n: int, state: np.ndarray, tables: Tables) -> None:
+def update_e(n: int, state: np.ndarray, tables: Tables, call: KernelCall, clock: np.ndarray) -> None:
     """Goes backwards, and so starts on what `update_h` has left in the cache, and ends where that starts."""
     last = len(tables.columns) * tables.height // THREAD_LANES - 1
-    update_levels(last - n, state, tables, ELECTRIC)
+    update_levels(last - n, state, tables, call, clock[0], ELECTRIC)
 
 
 def add_sources(
@@ -72,13 +83,9 @@ def update_mur(n: int, state: np.ndarray, tables: Tables, call: KernelCall, cloc
         mur_first_order(state, tables.mur[n])
 
 
-def track_peaks(
-    n: int, state: np.ndarray, tables: Tables, columns: np.ndarray, call: KernelCall, clock: np.ndarray
-) -> None:
-    """`columns` has each peak entry's flat column."""
+def track_peaks(n: int, state: np.ndarray, tables: Tables, call: KernelCall, clock: np.ndarray) -> None:
     entry, lane = split(n * THREAD_LANES, LANES)
-    i, j = split(columns[entry], tables.along_y.shape[0])
-    track_peak(state, tables, tables.peaks[entry], i, j, lane, call.step + clock[0])
+    track_peak(state, tables.peaks[entry], lane, call.step + clock[0])
 
 
 def add_up_parts(n: int, state: np.ndarray, tables: Tables, call: KernelCall) -> None:
