@@ -5,7 +5,7 @@ closed edges of every cell that reaches outdoors conduct, which is watertight, a
 outermost nodes within the wall's outer face. An edge that leaves the sheet is open only where it is outdoors,
 as one that leaves a solid is. Where it meets no wall, as in a window, the sheet has a hole.
 
-Arrays are over (axis, i, j, k), or (i, j, k). Shifts wrap round, which spoils only the window's halo.
+Arrays are over (axis, i, j, k), or (i, j, k).
 """
 
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daskem.fdtd.geometry.wall_samples import Fillings, WallSamples
+from daskem.fdtd.geometry.wall_samples import Fillings, WallSamples, shifted
 from daskem.fdtd.materials.averaging import NO_GAP
 
 ACROSS = (1, 2), (2, 0), (0, 1)
@@ -101,9 +101,9 @@ def _chords(
     """
     before = after = np.zeros_like(along)
     for _ in range(LONGEST_CHORD):
-        before = in_wall * _at(along + before, {axis: -1})
-        after = _at(in_wall * (along + after), {axis: 1})
-    ends = in_envelope.astype(np.float32) + _at(in_envelope, {axis: 1})
+        before = in_wall * shifted(along + before, {axis: -1})
+        after = shifted(in_wall * (along + after), {axis: 1})
+    ends = in_envelope.astype(np.float32) + shifted(in_envelope, {axis: 1})
     return np.divide(
         before + along + after, ends, out=np.full_like(along, np.inf), where=~is_closed & (ends > 0)
     )
@@ -123,7 +123,7 @@ def _sheet_conductivities(
     for axis, (plan, heights) in enumerate(zip(plans, (z.duals, z.duals, z.centres), strict=True)):
         by_chords, has_face = np.zeros_like(in_cells), np.zeros(in_cells.shape, bool)
         for b, step in product(ACROSS[axis], (-1, 0)):
-            least = np.minimum(_at(chords[b], {b: step}), _at(chords[b], {b: step, axis: 1}))
+            least = np.minimum(shifted(chords[b], {b: step}), shifted(chords[b], {b: step, axis: 1}))
             by_chords += _finite(least) / duals[b].astype(np.float32)
             has_face |= np.isfinite(least)
         # An edge in a re-entrant corner of the staircase has no such face.
@@ -149,21 +149,16 @@ def _shared(amounts: np.ndarray, carries: np.ndarray, axis: int) -> np.ndarray:
     return _around(np.add, amounts * ~carries / np.maximum(takers, 1), ACROSS[axis])
 
 
-def _at(values: np.ndarray, steps: dict[int, int]) -> np.ndarray:
-    """The values so many nodes along some axes."""
-    return np.roll(values, [-step for step in steps.values()], tuple(steps))
-
-
 def _over(join: np.ufunc, values: np.ndarray, axes: Iterable[int], step: int) -> np.ndarray:
     for axis in axes:
-        values = join(values, _at(values, {axis: step}))
+        values = join(values, shifted(values, {axis: step}))
     return values
 
 
 def _around(join: np.ufunc, values: np.ndarray, axes: Iterable[int]) -> np.ndarray:
     """Joins each value with those up to a node away along some axes."""
     for axis in axes:
-        values = join(join(_at(values, {axis: -1}), values), _at(values, {axis: 1}))
+        values = join(join(shifted(values, {axis: -1}), values), shifted(values, {axis: 1}))
     return values
 
 
@@ -180,7 +175,7 @@ def _round_edges(join: np.ufunc, cells: np.ndarray, axis: int) -> np.ndarray:
 def _on_faces(edges: np.ndarray, axis: int) -> np.ndarray:
     """Whether any edge of each face that is normal to an axis has a flag."""
     b, c = ACROSS[axis]
-    return edges[b] | _at(edges[b], {c: 1}) | edges[c] | _at(edges[c], {b: 1})
+    return edges[b] | shifted(edges[b], {c: 1}) | edges[c] | shifted(edges[c], {b: 1})
 
 
 def _finite(values: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from daskem.fdtd.geometry.rooms import CONTRAST, find_rooms
 from daskem.fdtd.geometry.scene import Scene
 from daskem.fdtd.geometry.tiles import box_sums
 from daskem.fdtd.geometry.trapezoids import Spans
-from daskem.fdtd.geometry.wall_samples import Fillings, WallSamples
+from daskem.fdtd.geometry.wall_samples import Fillings, WallSamples, shifted
 from daskem.fdtd.grid.yee import Grid, Region
 from daskem.fdtd.materials.averaging import classify_conductors
 from daskem.threads import last_result
@@ -185,10 +185,12 @@ def _upright(
     """
 
     def beside(values: np.ndarray) -> np.ndarray:
-        return sum((np.roll(values, way, axis) for axis in (0, 1) for way in (-1, 1)), np.zeros_like(volume))
+        return sum(
+            (shifted(values, {axis: way}) for axis in (0, 1) for way in (-1, 1)), np.zeros_like(volume)
+        )
 
-    carries = (marked > 0) | (inside & np.roll(inside, -1, 2))
-    is_passed = filled | np.roll(filled, 1, 0)
-    is_passed |= np.roll(is_passed, 1, 1)
+    carries = (marked > 0) | (inside & shifted(inside, {2: 1}))
+    is_passed = filled | shifted(filled, {0: -1})
+    is_passed |= shifted(is_passed, {1: -1})
     lost = volume * area * (is_passed & ~carries) / np.maximum(beside(carries), 1)
     return np.where(volume > 0, volume + beside(lost) / area, marked) * (marked > 0)

@@ -90,3 +90,10 @@ class WallSamples(NamedTuple):
         return [
             Plan(each, stacks, (len(self.x.before), len(self.y.before), len(self.z.before))) for each in fill
         ]
+
+
+def shifted(values: np.ndarray, steps: dict[int, int]) -> np.ndarray:
+    """The values so many nodes along some axes. Past a window's end they stay the same, as in the CPML."""
+    for axis, step in steps.items():
+        values = values.take(np.arange(values.shape[axis]) + step, axis, mode="clip")
+    return values

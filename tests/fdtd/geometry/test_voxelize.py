@@ -265,7 +265,7 @@ def test_ground_of_air_is_free_space():
     assert (media.eps_r == 1).all() and not media.sigma.any()
 
 
-@pytest.mark.parametrize(("seed", "hilly"), [(4, False), (5, True)])
+@pytest.mark.parametrize(("seed", "hilly"), [(4, False), (5, True), (6, False), (7, False)])
 def test_tiles_and_batches_change_no_bit(tmp_path, monkeypatch, seed, hilly):
     scene, grid = busy_scene(tmp_path, seed, hilly)
     whole = dense(scene, grid)
