@@ -30,7 +30,8 @@ def ez(store):
     return daskem.open_results(store)["probes"].Ez
 
 
-def test_a_run_from_start_to_export(cli):
+def test_a_run_from_start_to_export(cli, monkeypatch):
+    monkeypatch.setattr("daskem.runtime.pool.DASHBOARD_SECONDS", 0)
     status, out, err = cli("run", "town.toml", "-o", "town.zarr")
     assert status == 0
     assert re.fullmatch(r"The results are in .*town.zarr\n", out)

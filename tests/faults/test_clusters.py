@@ -90,8 +90,8 @@ def test_tasks_and_memory_stay_flat(city, cluster, tmp_path, eager, monkeypatch)
             **eager,
         )
         client.run(tracemalloc.stop)
-    assert max(tasks[len(tasks) // 2 :]) <= max(tasks[: len(tasks) // 2]) + 10
-    # Keeping one block a round would add 15 blocks. Any one look may catch a block that is about to be freed.
+    # Any one look may catch tasks or a block that are about to be freed. Keeping one a round would add 15.
+    assert min(tasks[-5:]) <= min(tasks[:5])
     block = MemoryEstimate(build_model(city)).state_bytes / 2
     assert min(memory) > block / 2
     assert min(memory[3:]) - min(memory[:3]) < block

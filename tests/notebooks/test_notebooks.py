@@ -44,13 +44,15 @@ def test_city(execute):
     shown = execute("city")
     assert len(shown["image/png"]) == 5
     assert len(shown["image/gif"]) == 1
-    assert any("<progress" in page and "http://127.0.0.1" in page for page in shown["updates"])
-    assert not any("http://127.0.0.1" in page for page in shown["text/html"] if "<progress" in page)
+    assert any("<progress" in page for page in shown["updates"])
 
 
 def test_cluster_writes_to_hdfs(execute, new_url, monkeypatch):
     monkeypatch.setenv("DASKEM_FOLDER", folder := new_url("hdfs"))
-    assert len(execute("cluster")["image/png"]) == 1
+    shown = execute("cluster")
+    assert len(shown["image/png"]) == 1
+    assert any("<progress" in page and "http://127.0.0.1" in page for page in shown["updates"])
+    assert not any("http://127.0.0.1" in page for page in shown["text/html"] if "<progress" in page)
     results = daskem.open_results(f"{folder}/tower.zarr")
     assert results.attrs["status"] == "complete"
     assert results["probes"].time[-1] >= 8e-6
