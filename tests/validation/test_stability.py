@@ -42,6 +42,17 @@ def test_backward_waves_die_away(eps_r, sigma):
     assert found[-1] < 0.1
 
 
+def test_a_wave_that_level_layers_bind_over_the_lower_cpml_dies_away():
+    """Undamped, it grows fiftyfold in the second half of these steps."""
+    scenario = Scenario(
+        duration=1,
+        domain={"size": [100, 100, 10], "cell": 5, "layers": 3},
+        materials={"rock": {"eps_r": 6}, "water": {"eps_r": 80}},
+        ground={"material": "rock", "layers": [{"material": "water", "thickness": 7}]},
+    )
+    assert growth(changes(build_model(scenario), 12_000)) < 1
+
+
 @pytest.mark.parametrize("seed", range(3, 10, 2))
 def test_random_scenes_aimed_at_the_boundary(seed, tmp_path):
     scenario = random_scenario(seed, tmp_path)

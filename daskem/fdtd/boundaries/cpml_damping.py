@@ -1,10 +1,14 @@
 """Loss for the ground inside the CPML, where the CPML would otherwise amplify it.
 
 A PML damps a wave by its phase velocity, so it amplifies a backward wave, whose energy flows against its
-phase. Level layers carry none. A channel of high refractive index can, such as a river or a ridge that runs
-out through a side, near the cut-off of its guided modes. Such a mode's frequency dips only a few per cent
-below cut-off, and it can grow by no more than that share of its frequency. A loss tangent well above this
+phase. A channel of high refractive index, such as a river or a ridge that runs out through a side, carries
+such waves near the cut-off of its guided modes. Such a mode's frequency dips only a few per cent below
+cut-off, and it can grow by no more than that share of its frequency. A loss tangent well above this
 outweighs the gain. The cut cells of terrain, whose ε_r and μ_r differ from air's, are such a channel too.
+
+A PML also amplifies a wave that runs along it, if that wave's evanescent tail reaches the conductor behind.
+Layers bind such waves over the ground's deepest material, as a wet layer does over dry rock. The shortest of
+them hardly move on the grid, so they never leave through the sides.
 
 Where conduction gives less, the ground in the CPML gets Debye poles that supply it: one for each decade of
 frequency, each of strength β times the permittivity above it. A pole's loss tangent peaks at β / (2√(1 + β)).
@@ -27,24 +31,24 @@ STRENGTH = 0.5
 """β, for that loss tangent."""
 CUT_CELL_SHARE = 0.8
 """The cut cells along a ridge guide waves of about this share of the grid's highest frequency."""
-LEAST_INDEX = 2.0
-"""Backward waves need a refractive index of about 3, and are taken to be possible from this one."""
 
 
 def damping_times(scene: Scene, grid: Grid) -> np.ndarray:
-    """The relaxation times in s, rising, of the poles that the CPML needs. Flat layers need none."""
-    if grid.boundary != "open" or not (scene.relief or len(scene.regions.name)):
+    """The relaxation times in s, rising, of the poles that the CPML needs. Uniform ground needs none."""
+    is_uneven = scene.relief or len(scene.regions.name)
+    if grid.boundary != "open" or not (is_uneven or len(scene.strata.material) > 1):
         return np.zeros(0)
+    soils = scene.soils if is_uneven else scene.strata.material[-1:]
     widest = max(np.ptp(axis.nodes[axis.inner.start : axis.inner.stop + 1]) for axis in grid.axes)
     finest = min(grid.x.sizes.min(), grid.y.sizes.min(), grid.z.sizes[grid.z.centres > 0].min())
     # Cut-offs lie between a quarter wave across the grid and the shortest wave that its cells carry.
     lowest, highest = math.pi / (2 * widest), 2 * math.sqrt(2) / finest
     omega, lacking = np.geomspace(C0 * lowest / 1e3, C0 * highest, 200), []
-    for soil in scene.soils[np.isfinite(scene.materials.sigma[scene.soils])]:
+    for soil in soils[np.isfinite(scene.materials.sigma[soils])]:
         eps = scene.materials.permittivity(soil, 1j * omega)
         index = np.sqrt(eps.real * scene.materials.mu_r[soil])
         wavenumber = omega * index / C0
-        is_guided = (lowest <= wavenumber) & (wavenumber <= highest) & (index > LEAST_INDEX)
+        is_guided = (lowest <= wavenumber) & (wavenumber <= highest) & (index > 1)
         lacking += omega[is_guided & (-eps.imag < LOSS_TANGENT * eps.real)].tolist()
     if not _is_level_at_the_sides(scene, grid):
         lacking.append(CUT_CELL_SHARE * C0 * highest)
