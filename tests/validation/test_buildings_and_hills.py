@@ -18,18 +18,8 @@ def test_random_scenes_match_boundary_elements():
     assert np.percentile(errors, 95) < 0.05 and errors.max() < 0.1
 
 
-@pytest.fixture(scope="module")
-def changes_in_sliding():
-    return cases.sliding_building(1, places=3, count=60)
-
-
-def test_most_readings_hardly_change_as_a_building_slides(changes_in_sliding):
-    assert np.percentile(changes_in_sliding, 95) < 0.04
-
-
-@pytest.mark.xfail(strict=True, reason="on a turned wall, E changes by up to 8%")
-def test_no_reading_changes_much_as_a_building_slides(changes_in_sliding):
-    assert changes_in_sliding.max() < 0.04
+def test_no_reading_changes_much_as_a_building_slides():
+    assert cases.sliding_building(1, places=3, count=60).max() < 0.04
 
 
 def test_probes_and_maps_on_a_hemisphere_match_its_images(tmp_path):

@@ -127,27 +127,6 @@ def _with_openings(solids: Solids) -> Solids:
     return Solids.joined(parts)
 
 
-@last_result
-def _edges_in_plan(scene: Scene, grid: Grid) -> shapely.STRtree:
-    wedges = salient_edges(scene, grid)
-    return shapely.STRtree(shapely.box(*wedges.start[:, :2].T, *wedges.end[:, :2].T))
-
-
-def nearest_edges(scene: Scene, grid: Grid, points: np.ndarray, reach: float) -> tuple[np.ndarray, Wedges]:
-    """The indices of the points that lie abreast of a salient edge within so many cells, and the nearest."""
-    limit = reach * cell_sizes_at(grid, points).max(axis=1)
-    boxes = shapely.box(*(points[:, :2].T - limit), *(points[:, :2].T + limit))
-    point, wedge = _edges_in_plan(scene, grid).query(boxes)
-    wedges = salient_edges(scene, grid).take(wedge)
-    offset, along = points[point] - wedges.start, wedges.along
-    is_abreast = (np.vecdot(offset, along) >= 0) & (np.vecdot(points[point] - wedges.end, along) <= 0)
-    distance = np.linalg.norm(np.cross(offset, along), axis=1)
-    near = np.flatnonzero(is_abreast & (distance < limit[point]))
-    near = near[np.lexsort((wedge[near], distance[near], point[near]))]
-    near = near[np.unique(point[near], return_index=True)[1]]
-    return point[near], wedges.take(near)
-
-
 def _exposed(wedges: Wedges, cells: CutCells) -> Wedges:
     """The parts of edges that no other solid hides, tested about once a cell."""
     grid, span = cells.grid, wedges.end - wedges.start

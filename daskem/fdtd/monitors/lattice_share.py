@@ -10,7 +10,7 @@ from daskem.fdtd.geometry.cut_cells import CutCells
 from daskem.fdtd.geometry.scene import Scene
 from daskem.fdtd.grid.yee import Grid, Region
 from daskem.fdtd.monitors.monitor import FieldMonitor
-from daskem.fdtd.monitors.sampler import Sampler, Taps, patches
+from daskem.fdtd.monitors.sampler import INTERPOLATED, Sampler, Taps, patches
 from daskem.fdtd.monitors.sampling import Lattice, bracket, cell_of, has_surfaces
 from daskem.threads import in_order
 
@@ -74,9 +74,9 @@ class LatticeShare:
             sampler = Sampler(cut_cells, self.cells[0][rows], self.cells[1][columns])
             heights = self.lattice.z_over(x[rows], y[columns])[..., levels]
             points = np.stack(np.broadcast_arrays(x[rows, None, None], y[columns, None], heights), axis=-1)
-            is_near = sampler.is_near_surface(points.reshape(-1, 3)).reshape(points.shape[:-1])
-            is_near = np.logical_or.reduceat(is_near, first, axis=2)[..., group]
-            taps = (sampler.taps(points[is_near], is_magnetic) for is_magnetic in fields)
+            kinds = sampler.readings(points.reshape(-1, 3)).reshape(points.shape[:-1])
+            is_near = np.logical_or.reduceat(kinds != INTERPOLATED, first, axis=2)[..., group]
+            taps = (sampler.taps(points[is_near], is_magnetic, kinds[is_near]) for is_magnetic in fields)
             return np.ravel_multi_index(np.ix_(rows, columns, levels), self.shape)[is_near], [
                 some._replace(weights=some.weights.astype(np.float32)) for some in taps
             ]

@@ -73,8 +73,9 @@ class ProbeMonitor(SeriesMonitor):
         own, found = np.flatnonzero(owned.holds(*cells.T)), [self.terms]
         for probes in (own[patch] for patch in patches(cells[own])):
             sampler = Sampler(self.cut_cells, *cells[probes].T)
+            kinds = sampler.readings(points[probes])
             for is_magnetic in False, True:
-                taps = sampler.taps(points[probes], is_magnetic).of_points(probes)
+                taps = sampler.taps(points[probes], is_magnetic, kinds).of_points(probes)
                 tap, axis = np.nonzero(taps.weights)
                 terms = np.zeros(len(tap), TERM)
                 terms["series"] = (axis + 3 * is_magnetic) * len(points) + taps.point[tap]

@@ -1,11 +1,11 @@
 """The one sampler of probes, snapshots and peaks: E or H at any point, as weights on the grid's values.
 
-| The nodes round the point | The reading                                        |
-|---------------------------|----------------------------------------------------|
-| All in air, or all solid  | Linear interpolation of each component             |
-| Both, the point in air    | A least-squares fit to the air's side, `surface_fit` |
-| Both, the point in a solid | Linear interpolation of the values in the solid   |
-| All solid, the point in air | Its own cell's values, with E across the gap's true width |
+| The point is                                | The reading                                            |
+|---------------------------------------------|--------------------------------------------------------|
+| Among nodes that are all air, or all solid  | Linear interpolation of each component                 |
+| In air, by a surface or a roof's corner     | A least-squares fit to the air's side, `surface_fit`   |
+| In a solid, by a surface                    | Linear interpolation of the values in the solid        |
+| In a gap between solids that holds no node  | Its own cell's values, with E across the gap's width   |
 
 The plane z = 0 cuts no cell, so `bracket` keeps to the point's side of it and flat ground needs no fit.
 A point reads only its own cell's column and the eight round it, and its weights do not depend on the region.
@@ -20,7 +20,6 @@ import numpy as np
 import shapely
 
 from daskem.fdtd.geometry.cut_cells import CutCells, Cuts
-from daskem.fdtd.geometry.salient_edges import nearest_edges
 from daskem.fdtd.geometry.solids import ON_A_NODE
 from daskem.fdtd.grid.yee import Region, is_half
 from daskem.fdtd.materials.averaging import (
@@ -29,16 +28,17 @@ from daskem.fdtd.materials.averaging import (
     classify_conductors,
     least_open_fraction,
 )
-from daskem.fdtd.monitors.sampling import bracket, cell_of, has_surfaces, readable_nodes
+from daskem.fdtd.monitors.sampling import bracket, cell_of, cell_sizes, has_surfaces, readable_nodes
 
 if TYPE_CHECKING:
-    from daskem.fdtd.monitors.surface_fit import Geometry
+    from daskem.fdtd.monitors.surface_equations import Geometry
 
 PATCH = 128
 """Points are sampled in patches of this many columns a side, which bounds the memory of their cut cells."""
-FITS_AT_ONCE = 4096
-WEDGE_REACH = 4
-"""Within this many cells of a salient edge, the fit has that edge's singular field."""
+FITS_AT_ONCE = 2048
+INTERPOLATED, FITTED, IN_GAP, BY_CORNER, IN_SOLID = range(5)
+"""The kinds of reading. H is interpolated by a corner. In a solid, the material's index is added."""
+UNITS = np.eye(3, dtype=int)
 CORNERS = np.array(list(product((0, 1), repeat=3)))
 
 
@@ -61,6 +61,11 @@ class Taps(NamedTuple):
         """With point n renumbered as ``numbers[n]``."""
         return self._replace(point=numbers[self.point])
 
+    def without_zeros(self) -> "Taps":
+        x, y, z = self.weights.T
+        kept = np.flatnonzero((x != 0) | (y != 0) | (z != 0))
+        return Taps(*(part.take(kept, axis=0) for part in self))
+
 
 def patches(cells: np.ndarray) -> Iterator[np.ndarray]:
     """The indices of the items in each patch, given their cells over (item, axis)."""
@@ -77,10 +82,46 @@ class Sampler:
         self.region = Region(i.min() - 1, i.max() + 3, j.min() - 1, j.max() + 3).overlap(self.grid.columns)
         self._origin = np.array([self.region.i0, self.region.j0, 0])
 
-    def is_near_surface(self, points: np.ndarray) -> np.ndarray:
-        """Whether interpolation would mix values in air with values in a solid."""
+    def readings(self, points: np.ndarray) -> np.ndarray:
+        """The kind of reading that each point needs."""
+        kinds = np.full(len(points), INTERPOLATED)
         if not has_surfaces(self.scene):
-            return np.zeros(len(points), bool)
+            return kinds
+        cells, (has_air, has_solid) = self._cells_of(points), self._round_about(points)
+        kinds[has_air & has_solid] = FITTED
+        if len(self.scene.buildings.top):
+            # Imported here, so that a plan does not wait for numba.
+            from daskem.fdtd.monitors.nearest_edges import is_by_a_corner
+
+            free = np.flatnonzero(has_air & ~has_solid)
+            kinds[free[is_by_a_corner(self.scene, self.grid, points[free], cells[free])]] = BY_CORNER
+        kinds[np.flatnonzero(has_solid)[self._is_between_solids(points[has_solid], cells[has_solid])]] = (
+            IN_GAP
+        )
+        near = np.flatnonzero(kinds != INTERPOLATED)
+        material = self._material_at(points[near])
+        kinds[near[material > 0]] = IN_SOLID + material[material > 0]
+        return kinds
+
+    def taps(self, points: np.ndarray, is_magnetic: bool, kinds: np.ndarray | None = None) -> Taps:
+        """The taps of E or of H, at points whose `readings` may be known."""
+        kinds = self.readings(points) if kinds is None else kinds
+        kinds = np.where(kinds == BY_CORNER, INTERPOLATED if is_magnetic else FITTED, kinds)
+        parts = []
+        if len(some := np.flatnonzero(kinds == INTERPOLATED)):
+            parts.append(self._interpolated(points[some], is_magnetic).of_points(some))
+        if len(some := np.flatnonzero(kinds == IN_GAP)):
+            parts.append(self._across_gap(points[some], is_magnetic).of_points(some))
+        if len(some := np.flatnonzero(kinds > IN_SOLID)):
+            parts.append(self._inside(points[some], kinds[some] - IN_SOLID, is_magnetic).of_points(some))
+        fitted = np.flatnonzero(kinds == FITTED)
+        for start in range(0, len(fitted), FITS_AT_ONCE):
+            some = fitted[start : start + FITS_AT_ONCE]
+            parts.append(self._fitted(points[some], is_magnetic).of_points(some))
+        return Taps.joined([part.without_zeros() for part in parts])
+
+    def _round_about(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether the nodes that interpolation would draw on have any in air, and any in a solid."""
         first, last = [], []
         for axis in range(3):
             below, above, _ = bracket(self.grid, axis, axis, points[:, axis])
@@ -91,25 +132,7 @@ class Sampler:
             profile = self._cuts.profile[np.minimum(first[0] + a, last[0]), np.minimum(first[1] + b, last[1])]
             in_air += self._air_below[profile, last[2] + 1] - self._air_below[profile, first[2]]
             nodes += last[2] + 1 - first[2]
-        return (in_air > 0) & (in_air < nodes) & (self.grid.z.centres[first[2]] > 0)
-
-    def taps(self, points: np.ndarray, is_magnetic: bool) -> Taps:
-        """The taps of E or of H."""
-        is_near = self.is_near_surface(points)
-        is_in_gap = ~is_near & self._is_in_a_gap(points)
-        near, gap, far = map(np.flatnonzero, (is_near, is_in_gap, ~is_near & ~is_in_gap))
-        parts = [self._interpolated(points[far], is_magnetic).of_points(far)]
-        if len(gap):
-            parts.append(self._within_cell(points[gap], is_magnetic).of_points(gap))
-        for start in range(0, len(near), FITS_AT_ONCE):
-            some = near[start : start + FITS_AT_ONCE]
-            material = self._material_at(points[some])
-            outside, inside = some[material == 0], some[material > 0]
-            parts.append(self._fitted(points[outside], is_magnetic).of_points(outside))
-            parts.append(self._inside(points[inside], material[material > 0], is_magnetic).of_points(inside))
-        taps = Taps.joined(parts)
-        kept = taps.weights.any(axis=1)
-        return Taps(*(part[kept] for part in taps))
+        return (in_air > 0) & (self.grid.z.centres[first[2]] > 0), in_air < nodes
 
     @cached_property
     def _cuts(self) -> Cuts:
@@ -124,7 +147,7 @@ class Sampler:
 
     @cached_property
     def _geometry(self) -> "Geometry":
-        from daskem.fdtd.monitors.surface_fit import Geometry
+        from daskem.fdtd.monitors.surface_equations import Geometry
 
         grid, materials, (i0, i1, j0, j1) = self.grid, self.scene.materials, self.region
         first, last = np.transpose([readable_nodes(grid, axis) for axis in range(3)])
@@ -175,50 +198,76 @@ class Sampler:
     def _cells_of(self, points: np.ndarray) -> np.ndarray:
         return np.column_stack([cell_of(self.grid, axis, points[:, axis]) for axis in range(3)])
 
-    def _is_in_a_gap(self, points: np.ndarray) -> np.ndarray:
-        """Which points are in air, in a cell that has no corner in air."""
-        found = np.zeros(len(points), bool)
-        if has_surfaces(self.scene):
-            (i, j, k), cuts = (self._cells_of(points) - self._origin).T, self._cuts
-            some = np.flatnonzero(cuts.material[cuts.profile[i, j], k] > 0)
-            is_enclosed, has_air = np.ones(len(some), bool), np.zeros(len(some), bool)
-            for corner in CORNERS:
-                profile, level = cuts.profile[i[some] + corner[0], j[some] + corner[1]], k[some] + corner[2]
-                is_enclosed &= cuts.material[profile, level] > 0
-                has_air |= (cuts.air_length[profile, :, level][:, corner == 0] > 0).any(axis=1)
-            if len(some := some[is_enclosed & has_air]):
-                found[some] = self._material_at(points[some]) == 0
+    def _is_solid(self, nodes: np.ndarray) -> np.ndarray:
+        """Which nodes, over (node, axis), are in a solid."""
+        i, j, k = (nodes - self._origin).T
+        return self._cuts.material[self._cuts.profile[i, j], k] > 0
+
+    def _gaps(self, nodes: np.ndarray, axis: int) -> np.ndarray:
+        """The fraction in air of the edge from each node, if both its ends are in solids, or else 0."""
+        last = np.array([self.region.i1 - 1, self.region.j1 - 1, self.grid.z.cells]) - UNITS[axis]
+        inside = nodes.clip(self._origin, last)
+        i, j, k = (inside - self._origin).T
+        is_spanned = (
+            self._is_solid(inside) & self._is_solid(inside + UNITS[axis]) & (inside == nodes).all(axis=1)
+        )
+        return self._cuts.air_length[self._cuts.profile[i, j], axis, k] * is_spanned
+
+    def _is_between_solids(self, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """Which points lie in a cell that a gap crosses, and would be in the gap if they are in air.
+
+        Either the cell has no corner in air, or it holds the mouth of a slot whose sides hide the point.
+        Edges also cross the tip of a re-entrant corner or a valley, but in a row, and a slot's fill a plane.
+        """
+        found, (i, j, k) = np.zeros(len(points), bool), (cells - self._origin).T
+        is_solid, has_air = self._cuts.material > 0, self._cuts.air_length > 0
+        sideways = is_solid & has_air[:, :2].any(axis=1)
+        may_cross = (
+            sideways[:, :-1] | sideways[:, 1:] | (is_solid[:, :-1] & has_air[:, 2, :-1] & is_solid[:, 1:])
+        )
+        some = np.flatnonzero(
+            np.any([may_cross[self._cuts.profile[i + a, j + b], k] for a, b in np.ndindex(2, 2)], 0)
+        )
+        for axis, corner in product(range(3), CORNERS):
+            if corner[axis] or not len(crossed := some[self._gaps(cells[some] + corner, axis) > 0]):
+                continue
+            found[crossed] |= np.all([self._is_solid(cells[crossed] + each) for each in CORNERS], axis=0)
+            for unit in np.delete(UNITS, axis, axis=0):
+                nodes = cells[crossed] + corner
+                crossed = crossed[self._gaps(nodes - unit, axis) + self._gaps(nodes + unit, axis) > 0]
+            sides = np.array([points[crossed]] * 2)
+            sides[..., axis] = self.grid.axes[axis].nodes[cells[crossed, axis] + [[0], [1]]]
+            found[crossed] |= self.cut_cells.in_solid(sides, surface=True).all(axis=0)
         return found
 
-    def _within_cell(self, points: np.ndarray, is_magnetic: bool) -> Taps:
-        """Interpolation between the edges or faces of the point's own cell.
+    def _across_gap(self, points: np.ndarray, is_magnetic: bool) -> Taps:
+        """Interpolation between the faces of the point's own cell, or its edges that have no end in air.
 
         An edge that crosses a gap has its voltage across the air, but for the share that the solid admits.
         """
         cells, geometry, parts = self._cells_of(points), self._geometry, []
-        fraction = np.column_stack(
-            [
-                (points[:, n] - axis.nodes[cells[:, n]]) / axis.sizes[cells[:, n]]
-                for n, axis in enumerate(self.grid.axes)
-            ]
-        )
+        lowest = np.column_stack([axis.nodes[at] for axis, at in zip(self.grid.axes, cells.T, strict=True)])
+        fraction, totals = (points - lowest) / cell_sizes(self.grid, cells), np.zeros(points.shape)
         for along, corner in product(range(3), CORNERS):
-            component, weights = along + 3 * is_magnetic, np.zeros((len(points), 3))
-            spans = np.array([is_half(component, axis) for axis in range(3)])
+            component, weights = along + 3 * is_magnetic, np.zeros(points.shape)
+            spans, nodes = np.array([is_half(component, axis) for axis in range(3)]), cells + corner
             if corner[spans].any():
                 continue
             weights[:, along] = np.where(corner, fraction, 1 - fraction)[:, ~spans].prod(axis=1)
             if not is_magnetic:
-                i, j, k = (cells + corner - self._origin).T
-                profile = geometry.profile[i, j]
+                weights[:, along] *= self._is_solid(nodes) & self._is_solid(nodes + UNITS[along])
+            totals += weights
+            if not is_magnetic:
+                i, j, k = (nodes - self._origin).T
                 air, expelled = (
-                    geometry.air_length[profile, along, k],
-                    geometry.expelled[geometry.material[profile, k]],
+                    self._gaps(nodes, along),
+                    geometry.expelled[geometry.material[geometry.profile[i, j], k]],
                 )
                 weights[:, along] /= np.where(air > 0, 1 - (1 - air) * expelled, 1)
-            value = np.c_[cells + corner, np.full(len(points), component)].astype(np.int32)
+            value = np.c_[nodes, np.full(len(points), component)].astype(np.int32)
             parts.append(Taps(np.arange(len(points)), value, weights))
-        return Taps.joined(parts)
+        taps = Taps.joined(parts)
+        return taps._replace(weights=taps.weights / np.where(totals > 0, totals, 1)[taps.point])
 
     def _inside(self, points: np.ndarray, material: np.ndarray, is_magnetic: bool) -> Taps:
         """Interpolation between the edges or faces that have no corner in air.
@@ -240,33 +289,26 @@ class Sampler:
         return taps._replace(weights=weights.reshape(-1, 3))
 
     def _fitted(self, points: np.ndarray, is_magnetic: bool) -> Taps:
-        # Imported here, so that a plan does not wait for numba.
-        from daskem.fdtd.monitors.surface_fit import fit_points
+        from daskem.fdtd.monitors.nearest_edges import WEDGE, nearest_wedges
+        from daskem.fdtd.monitors.surface_equations import ZERO, equations
+        from daskem.fdtd.monitors.surface_fit import fit_weights
 
         cells = self._cells_of(points)
         is_raised, points = self._is_on_a_raised_roof(points, cells), points.copy()
         cells[is_raised, 2] += 1
         # Continued under the meshed roof, the field would have a part along it.
         points[is_raised, 2] = self.grid.z.nodes[cells[is_raised, 2]]
-        wedges = self._wedges_near(points, is_magnetic)
-        counts, value, weights = fit_points(self._geometry, points, cells - self._origin, wedges, is_magnetic)
-        value[:, :3] += self._origin
-        # Single precision is ample, and hides the last bits of each machine's linear algebra.
-        return Taps(np.arange(len(points)).repeat(counts), value, weights.astype(np.float32))
-
-    def _wedges_near(self, points: np.ndarray, is_magnetic: bool) -> np.ndarray:
-        """The `WEDGE` of each point. H has none, since slow H passes through a building that screens E."""
-        from daskem.fdtd.monitors.fit_basis import WEDGE
-
-        found = np.zeros(len(points), WEDGE)
-        if not is_magnetic:
-            point, wedges = nearest_edges(self.scene, self.grid, points, WEDGE_REACH)
-            offset, along = wedges.start - points[point], wedges.along
-            found["foot"][point] = offset - np.vecdot(offset, along)[:, None] * along
-            found["outwards"][point], found["along"][point] = wedges.outwards, along
-            found["across"][point] = np.cross(along, wedges.outwards)
-            found["order"][point] = np.pi / 2 / wedges.half_angle
-        return found
+        # H has no singular terms, since slow H passes through a building that screens E.
+        wedges = np.zeros((len(points), 2), WEDGE)
+        if not is_magnetic and len(self.scene.buildings.top):
+            wedges = nearest_wedges(self.scene, self.grid, points, cells)
+        found = equations(
+            self._geometry, points, cells - self._origin, wedges["order"][:, 0] > 0, is_magnetic
+        )
+        value, weights = found.rows["value"], fit_weights(found, wedges, is_magnetic)
+        weights[value[:, 3] == ZERO] = 0
+        point = np.arange(len(points)).repeat(np.diff(found.first[:, 0]))
+        return Taps(point, value + np.array([*self._origin, 0], np.int32), weights)
 
     def _is_on_a_raised_roof(self, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Which points are on or over a thin roof that is meshed above them, at their cell's top."""
