@@ -6,10 +6,10 @@ import numpy as np
 
 from daskem.constants import EPS0
 from daskem.fdtd.geometry.voxelize import voxelize
+from daskem.fdtd.grid.places import in_cells
 from daskem.fdtd.grid.yee import Axis, Region
 from daskem.fdtd.materials.media import Media
 from daskem.fdtd.model import Model
-from daskem.fdtd.wires.lattice import in_cells
 from daskem.fdtd.wires.network import Network
 
 FREQUENCY = 1e6

@@ -28,13 +28,14 @@ from daskem.fdtd.earthing.lattice import SoilLattice
 from daskem.fdtd.earthing.layers import Layers, LineSources
 from daskem.fdtd.geometry.scene import Scene
 from daskem.fdtd.geometry.voxelize import voxelize
+from daskem.fdtd.grid.places import CORNERS, cell_sizes, in_cells
 from daskem.fdtd.grid.yee import Grid, Region
 from daskem.fdtd.monitors.circuits import terms_of
 from daskem.fdtd.monitors.probes import TERM, SeriesMonitor
 from daskem.fdtd.ragged import expand
 from daskem.fdtd.wires.greens_function import RANGE
 from daskem.fdtd.wires.holland import THICK
-from daskem.fdtd.wires.lattice import CORNERS, cell_sizes, in_cells, node_weights
+from daskem.fdtd.wires.lattice import node_weights
 from daskem.fdtd.wires.polylines import Segments, lay_out
 from daskem.scenario import Scenario
 

@@ -9,6 +9,7 @@ from daskem.fdtd.geometry.cut_cells import CutCells
 from daskem.fdtd.geometry.rooms import find_rooms
 from daskem.fdtd.geometry.scene import Scene
 from daskem.fdtd.geometry.solids import Solids
+from daskem.fdtd.grid.places import cell_sizes
 from daskem.fdtd.grid.yee import Grid
 from daskem.fdtd.ragged import expand
 from daskem.threads import last_result
@@ -40,22 +41,13 @@ class Wedges(NamedTuple):
         return span / np.linalg.norm(span, axis=1, keepdims=True)
 
 
-def cell_sizes_at(grid: Grid, points: np.ndarray) -> np.ndarray:
-    """The sizes in m of the cells that hold points over (point, 3)."""
-    sizes = [
-        axis.sizes.take(np.searchsorted(axis.nodes, at) - 1, mode="clip")
-        for axis, at in zip(grid.axes, points.T, strict=True)
-    ]
-    return np.stack(sizes, axis=1)
-
-
 @last_result
 def salient_edges(scene: Scene, grid: Grid) -> Wedges:
     """The stretches of buildings' edges that have conductor within and air without, in a fixed order."""
     rooms, cells = find_rooms(scene, grid), CutCells(scene, grid)
     solids = _with_openings(Solids.joined([rooms.envelopes, rooms.solids]))
     west, south, east, north = shapely.bounds(solids.outline).T
-    cell = cell_sizes_at(grid, np.c_[(west + east) / 2, (south + north) / 2, solids.top])[:, :2].max(axis=1)
+    cell = cell_sizes(grid, np.c_[(west + east) / 2, (south + north) / 2, solids.top])[:, :2].max(axis=1)
     width = NARROWEST_FACE * cell
     is_wide = (shapely.area(solids.outline) >= width**2) & (scene.materials.sigma[solids.material] > 0)
     solids, cell = solids.take(is_wide & ~solids.top_follows), cell[is_wide & ~solids.top_follows]
@@ -130,11 +122,11 @@ def _with_openings(solids: Solids) -> Solids:
 def _exposed(wedges: Wedges, cells: CutCells) -> Wedges:
     """The parts of edges that no other solid hides, tested about once a cell."""
     grid, span = cells.grid, wedges.end - wedges.start
-    counts = np.ceil(np.linalg.norm(span / cell_sizes_at(grid, wedges.end), axis=1)).astype(int)
+    counts = np.ceil(np.linalg.norm(span / cell_sizes(grid, wedges.end), axis=1)).astype(int)
     wedge, n = expand(0 * counts, counts)
     step = (span / counts[:, None])[wedge]
     middle, parts = wedges.start[wedge] + (n[:, None] + 0.5) * step, wedges.take(wedge)
-    across, sizes = np.cross(wedges.along, wedges.outwards)[wedge], cell_sizes_at(grid, middle)
+    across, sizes = np.cross(wedges.along, wedges.outwards)[wedge], cell_sizes(grid, middle)
 
     def towards(angle: np.ndarray, distance: float) -> np.ndarray:
         way = np.cos(angle)[:, None] * parts.outwards + np.sin(angle)[:, None] * across

@@ -14,8 +14,9 @@ flux into it. S then solves the grid's equations there. No constant is fitted. W
 import numpy as np
 
 from daskem.fdtd.geometry.edge_runs import EdgeRuns
-from daskem.fdtd.geometry.salient_edges import Wedges, cell_sizes_at, salient_edges
+from daskem.fdtd.geometry.salient_edges import Wedges, salient_edges
 from daskem.fdtd.geometry.scene import Scene
+from daskem.fdtd.grid.places import cell_sizes
 from daskem.fdtd.grid.yee import Grid, Region
 from daskem.fdtd.materials.averaging import NO_GAP, averaged_quantities
 
@@ -103,7 +104,7 @@ def _balanced(nodes: np.ndarray, flux: np.ndarray, grid: Grid) -> tuple[np.ndarr
 
 def _beside(wedges: Wedges, wedge: np.ndarray, edges: EdgeRuns, grid: Grid) -> EdgeRuns:
     """The edges whose middles lie abreast of their wedges. Those of an upright one run up its height."""
-    along, slack = wedges.along, NO_GAP * cell_sizes_at(grid, wedges.start).min(axis=1)
+    along, slack = wedges.along, NO_GAP * cell_sizes(grid, wedges.start).min(axis=1)
     abreast = np.zeros(len(wedge))
     for n, axis in enumerate(grid.axes[:2]):
         middle = axis.nodes[edges.node[:, n]] + axis.sizes[edges.node[:, n]] / 2 * (edges.axis == n)

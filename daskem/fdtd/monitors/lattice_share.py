@@ -20,7 +20,8 @@ POINT_BYTES = 1800
 
 def _top_of_surfaces(scene: Scene, grid: Grid) -> float:
     """The z in m above which no point is near a surface."""
-    return max(scene.relief, scene.buildings.top.max(initial=0)) + 3 * grid.air_cell
+    cell = max(grid.air_cell, *(axis.sizes[axis.inner].max() for axis in (grid.x, grid.y)))
+    return max(scene.relief, scene.buildings.top.max(initial=0)) + 3 * cell
 
 
 def tap_bytes(monitor: FieldMonitor, scene: Scene, grid: Grid) -> float:

@@ -6,7 +6,6 @@ import shapely
 from daskem.fdtd.geometry.salient_edges import salient_edges
 from daskem.fdtd.geometry.scene import Scene
 from daskem.fdtd.grid.yee import Grid
-from daskem.fdtd.monitors.sampling import cell_sizes
 from daskem.fdtd.ragged import distinct, offsets
 from daskem.kernels.caching import cached_njit
 from daskem.threads import last_result
@@ -57,7 +56,7 @@ def _edges(scene: Scene, grid: Grid) -> tuple[np.ndarray, shapely.STRtree]:
 
 def nearest_wedges(scene: Scene, grid: Grid, points: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """The `WEDGE` records of points in m that lie in the given cells, over (point, 2), the nearer first."""
-    scale = cell_sizes(grid, cells).max(axis=1)
+    scale = _scales(grid, cells)
     nearest, distance, _ = _search(scene, grid, points, cells, EDGE_REACH)
     wedges, (point, rank) = np.zeros(nearest.shape, WEDGE), np.nonzero(nearest >= 0)
     edges = _edges(scene, grid)[0][nearest[point, rank]]
@@ -76,6 +75,11 @@ def is_by_a_corner(scene: Scene, grid: Grid, points: np.ndarray, cells: np.ndarr
     return _search(scene, grid, points, cells, CORNER_REACH)[2]
 
 
+def _scales(grid: Grid, cells: np.ndarray) -> np.ndarray:
+    """Each cell's longest side in m."""
+    return np.max([axis.sizes[at] for axis, at in zip(grid.axes, cells.T, strict=True)], axis=0)
+
+
 def _search(
     scene: Scene, grid: Grid, points: np.ndarray, cells: np.ndarray, reach: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -83,7 +87,7 @@ def _search(
     edges, tree = _edges(scene, grid)
     found = np.full((len(points), 2), -1), np.full((len(points), 2), reach), np.zeros(len(points), bool)
     if len(edges) and len(points):
-        scale, corner = cell_sizes(grid, cells).max(axis=1), cells[:, :2] // TILE * TILE
+        scale, corner = _scales(grid, cells), cells[:, :2] // TILE * TILE
         example, tile = distinct(corner[:, 0] * grid.y.cells + corner[:, 1])
         (x, y), margin = corner[example].T, reach * scale.max()
         low = grid.x.nodes[x] - margin, grid.y.nodes[y] - margin

@@ -6,6 +6,7 @@
 | In air, by a surface or a roof's corner     | A least-squares fit to the air's side, `surface_fit`   |
 | In a solid, by a surface                    | Linear interpolation of the values in the solid        |
 | In a gap between solids that holds no node  | Its own cell's values, with E across the gap's width   |
+| Indoors, but outside the wall as meshed     | The nearest values indoors, `room_sides`               |
 
 The plane z = 0 cuts no cell, so `bracket` keeps to the point's side of it and flat ground needs no fit.
 A point reads only its own cell's column and the eight round it, and its weights do not depend on the region.
@@ -21,6 +22,7 @@ import shapely
 
 from daskem.fdtd.geometry.cut_cells import CutCells, Cuts
 from daskem.fdtd.geometry.solids import ON_A_NODE
+from daskem.fdtd.grid.places import CORNERS, STEPS, in_cells
 from daskem.fdtd.grid.yee import Region, is_half
 from daskem.fdtd.materials.averaging import (
     NO_GAP,
@@ -28,7 +30,8 @@ from daskem.fdtd.materials.averaging import (
     classify_conductors,
     least_open_fraction,
 )
-from daskem.fdtd.monitors.sampling import bracket, cell_of, cell_sizes, has_surfaces, readable_nodes
+from daskem.fdtd.monitors.room_sides import RoomSides
+from daskem.fdtd.monitors.sampling import bracket, cell_of, has_surfaces, readable_nodes
 
 if TYPE_CHECKING:
     from daskem.fdtd.monitors.surface_equations import Geometry
@@ -36,10 +39,8 @@ if TYPE_CHECKING:
 PATCH = 128
 """Points are sampled in patches of this many columns a side, which bounds the memory of their cut cells."""
 FITS_AT_ONCE = 2048
-INTERPOLATED, FITTED, IN_GAP, BY_CORNER, IN_SOLID = range(5)
+INTERPOLATED, FITTED, IN_GAP, BY_CORNER, BY_OUTER_WALL, IN_SOLID = range(6)
 """The kinds of reading. H is interpolated by a corner. In a solid, the material's index is added."""
-UNITS = np.eye(3, dtype=int)
-CORNERS = np.array(list(product((0, 1), repeat=3)))
 
 
 class Taps(NamedTuple):
@@ -81,6 +82,7 @@ class Sampler:
         self.cut_cells, self.scene, self.grid = cut_cells, cut_cells.scene, cut_cells.grid
         self.region = Region(i.min() - 1, i.max() + 3, j.min() - 1, j.max() + 3).overlap(self.grid.columns)
         self._origin = np.array([self.region.i0, self.region.j0, 0])
+        self._rooms = RoomSides(cut_cells, self._is_solid)
 
     def readings(self, points: np.ndarray) -> np.ndarray:
         """The kind of reading that each point needs."""
@@ -99,6 +101,7 @@ class Sampler:
             IN_GAP
         )
         near = np.flatnonzero(kinds != INTERPOLATED)
+        kinds[near[self._rooms.is_outside_meshed_wall(points[near], cells[near])]] = BY_OUTER_WALL
         material = self._material_at(points[near])
         kinds[near[material > 0]] = IN_SOLID + material[material > 0]
         return kinds
@@ -112,6 +115,8 @@ class Sampler:
             parts.append(self._interpolated(points[some], is_magnetic).of_points(some))
         if len(some := np.flatnonzero(kinds == IN_GAP)):
             parts.append(self._across_gap(points[some], is_magnetic).of_points(some))
+        if len(some := np.flatnonzero(kinds == BY_OUTER_WALL)):
+            parts.append(self._from_indoors(points[some], is_magnetic).of_points(some))
         if len(some := np.flatnonzero(kinds > IN_SOLID)):
             parts.append(self._inside(points[some], kinds[some] - IN_SOLID, is_magnetic).of_points(some))
         fitted = np.flatnonzero(kinds == FITTED)
@@ -205,11 +210,11 @@ class Sampler:
 
     def _gaps(self, nodes: np.ndarray, axis: int) -> np.ndarray:
         """The fraction in air of the edge from each node, if both its ends are in solids, or else 0."""
-        last = np.array([self.region.i1 - 1, self.region.j1 - 1, self.grid.z.cells]) - UNITS[axis]
+        last = np.array([self.region.i1 - 1, self.region.j1 - 1, self.grid.z.cells]) - STEPS[axis]
         inside = nodes.clip(self._origin, last)
         i, j, k = (inside - self._origin).T
         is_spanned = (
-            self._is_solid(inside) & self._is_solid(inside + UNITS[axis]) & (inside == nodes).all(axis=1)
+            self._is_solid(inside) & self._is_solid(inside + STEPS[axis]) & (inside == nodes).all(axis=1)
         )
         return self._cuts.air_length[self._cuts.profile[i, j], axis, k] * is_spanned
 
@@ -232,7 +237,7 @@ class Sampler:
             if corner[axis] or not len(crossed := some[self._gaps(cells[some] + corner, axis) > 0]):
                 continue
             found[crossed] |= np.all([self._is_solid(cells[crossed] + each) for each in CORNERS], axis=0)
-            for unit in np.delete(UNITS, axis, axis=0):
+            for unit in np.delete(STEPS, axis, axis=0):
                 nodes = cells[crossed] + corner
                 crossed = crossed[self._gaps(nodes - unit, axis) + self._gaps(nodes + unit, axis) > 0]
             sides = np.array([points[crossed]] * 2)
@@ -246,8 +251,7 @@ class Sampler:
         An edge that crosses a gap has its voltage across the air, but for the share that the solid admits.
         """
         cells, geometry, parts = self._cells_of(points), self._geometry, []
-        lowest = np.column_stack([axis.nodes[at] for axis, at in zip(self.grid.axes, cells.T, strict=True)])
-        fraction, totals = (points - lowest) / cell_sizes(self.grid, cells), np.zeros(points.shape)
+        fraction, totals = in_cells(self.grid, points) - cells, np.zeros(points.shape)
         for along, corner in product(range(3), CORNERS):
             component, weights = along + 3 * is_magnetic, np.zeros(points.shape)
             spans, nodes = np.array([is_half(component, axis) for axis in range(3)]), cells + corner
@@ -255,7 +259,7 @@ class Sampler:
                 continue
             weights[:, along] = np.where(corner, fraction, 1 - fraction)[:, ~spans].prod(axis=1)
             if not is_magnetic:
-                weights[:, along] *= self._is_solid(nodes) & self._is_solid(nodes + UNITS[along])
+                weights[:, along] *= self._is_solid(nodes) & self._is_solid(nodes + STEPS[along])
             totals += weights
             if not is_magnetic:
                 i, j, k = (nodes - self._origin).T
@@ -268,6 +272,15 @@ class Sampler:
             parts.append(Taps(np.arange(len(points)), value, weights))
         taps = Taps.joined(parts)
         return taps._replace(weights=taps.weights / np.where(totals > 0, totals, 1)[taps.point])
+
+    def _from_indoors(self, points: np.ndarray, is_magnetic: bool) -> Taps:
+        parts = []
+        for along in range(3):
+            component = along + 3 * is_magnetic
+            nodes, weights = self._rooms.values_indoors(points, self._cells_of(points), component)
+            value = np.insert(nodes.reshape(-1, 3), 3, component, axis=1).astype(np.int32)
+            parts.append(Taps(np.indices(weights.shape)[0].ravel(), value, np.outer(weights, STEPS[along])))
+        return Taps.joined(parts)
 
     def _inside(self, points: np.ndarray, material: np.ndarray, is_magnetic: bool) -> Taps:
         """Interpolation between the edges or faces that have no corner in air.
@@ -302,9 +315,8 @@ class Sampler:
         wedges = np.zeros((len(points), 2), WEDGE)
         if not is_magnetic and len(self.scene.buildings.top):
             wedges = nearest_wedges(self.scene, self.grid, points, cells)
-        found = equations(
-            self._geometry, points, cells - self._origin, wedges["order"][:, 0] > 0, is_magnetic
-        )
+        steps, is_singular = self._rooms.steps_outdoors(points, cells), wedges["order"][:, 0] > 0
+        found = equations(self._geometry, points, cells - self._origin, steps, is_singular, is_magnetic)
         value, weights = found.rows["value"], fit_weights(found, wedges, is_magnetic)
         weights[value[:, 3] == ZERO] = 0
         point = np.arange(len(points)).repeat(np.diff(found.first[:, 0]))

@@ -54,11 +54,6 @@ def cell_of(grid: Grid, axis: int, at: np.ndarray) -> np.ndarray:
     return (np.searchsorted(line.nodes, at, side="right") - 1).clip(0, line.cells - 1)
 
 
-def cell_sizes(grid: Grid, cells: np.ndarray) -> np.ndarray:
-    """The sides in m of cells over (cell, axis)."""
-    return np.column_stack([axis.sizes[at] for axis, at in zip(grid.axes, cells.T, strict=True)])
-
-
 def time_weights(time: float, dt: float) -> tuple[int, tuple[float, float], tuple[float, float]]:
     """The step that spans a time in s, and the weights of E and of H before and after that step."""
     step = int(time / dt + TIME_TOLERANCE)

@@ -33,7 +33,6 @@ UPWARDS = 5
 """A node's six ways are numbered as its part of `NEXT` is."""
 READABLE = np.flatnonzero((WINDOW[:, :2] <= 1).all(axis=1))
 """The nodes whose edges and faces are read: outputs may read only one column beyond a block."""
-IS_CORNER = ((WINDOW == 0) | (WINDOW == 1)).all(axis=1)
 MOST_EQUATIONS = 3 * len(READABLE)
 STEPS = 2
 """Air is joined to the cell if so many edges lead to it, not counting those that rise.
@@ -128,9 +127,19 @@ class Equations(NamedTuple):
 
 
 def equations(
-    geometry: Geometry, points: np.ndarray, cells: np.ndarray, is_singular: np.ndarray, is_magnetic: bool
+    geometry: Geometry,
+    points: np.ndarray,
+    cells: np.ndarray,
+    steps: np.ndarray,
+    is_singular: np.ndarray,
+    is_magnetic: bool,
 ) -> Equations:
-    """Those of points in m, over (point, axis), in the given cells. Those by an edge are `is_singular`."""
+    """Those of points in m, over (point, axis), in the given cells. Those by an edge are `is_singular`.
+
+    A point belongs to the air of the cell that is `steps` away, by 0 or −1 along each axis.
+    """
+    from_cell = WINDOW - steps[:, None]
+    is_corner = ((from_cell == 0) | (from_cell == 1)).all(axis=2)
     most = len(points) * MOST_EQUATIONS
     first = np.zeros((len(points) + 1, 2), np.int64)
     found = Equations(first, np.empty(most, EQUATION), np.empty((2 * most, 3)))
@@ -139,6 +148,7 @@ def equations(
         geometry,
         points,
         cells,
+        is_corner,
         is_singular,
         is_magnetic,
         np.empty(len(WINDOW), NODE),
@@ -153,6 +163,7 @@ def _fill(
     geometry: Geometry,
     points: np.ndarray,
     cells: np.ndarray,
+    is_corner: np.ndarray,
     is_singular: np.ndarray,
     is_magnetic: bool,
     nodes: np.ndarray,
@@ -165,7 +176,7 @@ def _fill(
         sizes[1] = geometry.y[j + 1] - geometry.y[j]
         sizes[2] = geometry.z[k + 1] - geometry.z[k]
         _load_window(nodes, geometry, points[n], cells[n])
-        _find_joined_air(nodes)
+        _find_joined_air(nodes, is_corner[n])
         _move_to_surface(nodes, geometry.least_open)
         steepness = 1.0 if is_singular[n] else min(_slope(nodes) / STEEP, 1)
         for axis in range(3):
@@ -207,7 +218,7 @@ def _squared_distance(node: np.record) -> float:
 
 
 @inner_njit
-def _find_joined_air(nodes: np.ndarray) -> None:
+def _find_joined_air(nodes: np.ndarray, is_corner: np.ndarray) -> None:
     """Count `steps` from the corners of the point's cell that are in air.
 
     If there is none, as when the point is on a wall that runs through nodes, the nearest air serves.
@@ -215,10 +226,10 @@ def _find_joined_air(nodes: np.ndarray) -> None:
     has_corner, nearest = False, np.inf
     for n in range(len(nodes)):
         if nodes[n].material == 0:
-            has_corner, nearest = has_corner or IS_CORNER[n], min(nearest, _squared_distance(nodes[n]))
+            has_corner, nearest = has_corner or is_corner[n], min(nearest, _squared_distance(nodes[n]))
     for n in range(len(nodes)):
         if nodes[n].material == 0 and (
-            IS_CORNER[n] if has_corner else _squared_distance(nodes[n]) <= nearest * (1 + 1e-6)
+            is_corner[n] if has_corner else _squared_distance(nodes[n]) <= nearest * (1 + 1e-6)
         ):
             nodes[n].steps = 0
     for steps in range(STEPS + 1):
@@ -264,17 +275,20 @@ def _move_to_surface(nodes: np.ndarray, least_open: np.ndarray) -> None:
 
 @inner_njit
 def _slope(nodes: np.ndarray) -> float:
-    """The rise of the surface in the window over the window's width. A wall's is infinite."""
-    lowest, highest, width = np.inf, -np.inf, 0.0
+    """The rise of the surface in the window over its width. A wall's is infinite.
+
+    So is that of a summit or a mast, which has fewer nodes than a face.
+    """
+    lowest, highest, width, count = np.inf, -np.inf, 0.0, 0
     for n in range(len(nodes)):
         node = nodes[n]
         if 0 <= node.along < 2:
             return np.inf
         if node.along == 2:
             z = node.moved[2] + node.rounding
-            lowest, highest = min(lowest, z), max(highest, z)
+            lowest, highest, count = min(lowest, z), max(highest, z), count + 1
             width = max(width, 2 * abs(node.place[0]), 2 * abs(node.place[1]))
-    return (highest - lowest) / width
+    return (highest - lowest) / width if count >= 4 else np.inf
 
 
 @inner_njit

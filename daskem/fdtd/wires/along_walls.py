@@ -22,9 +22,9 @@ import shapely
 from daskem.constants import MU0
 from daskem.errors import ScenarioError
 from daskem.fdtd.geometry.cut_cells import CutCells
+from daskem.fdtd.grid.places import cell_sizes
 from daskem.fdtd.wires.contact import TOUCHING, steel_inductance, touched_conductivity
 from daskem.fdtd.wires.cross_sections import CrossSections, are_steep, cross_sections, nearest_wedges
-from daskem.fdtd.wires.lattice import cell_sizes
 from daskem.fdtd.wires.meshed_walls import MeshedWalls
 from daskem.fdtd.wires.network import Network, format_point
 

@@ -4,11 +4,11 @@ import numpy as np
 
 from daskem.constants import EPS0, MU0
 from daskem.fdtd.geometry.cut_cells import CutCells
+from daskem.fdtd.grid.places import in_cells, onto_planes
 from daskem.fdtd.grid.yee import WIRE_CURRENT, WIRE_VOLTAGE, Grid
 from daskem.fdtd.materials.coefficients import electric_rows, pole_rates
 from daskem.fdtd.materials.media import Media
 from daskem.fdtd.wires.holland import HollandWires
-from daskem.fdtd.wires.lattice import in_cells, onto_planes
 from daskem.fdtd.wires.subdivision import WireGraph
 from daskem.fdtd.wires.thin_wires import COUPLING, UNKNOWN, ThinWires
 

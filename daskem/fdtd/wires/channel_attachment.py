@@ -8,9 +8,10 @@ import shapely
 from daskem.analytic.legs import Point, Waveform, delayed
 from daskem.errors import DaskemError
 from daskem.fdtd.geometry.scene import Scene
+from daskem.fdtd.grid.places import cell_sizes
 from daskem.fdtd.sources.channel import current_from, strike_legs
 from daskem.fdtd.sources.channel_base import landing
-from daskem.fdtd.wires.lattice import between, cell_sizes
+from daskem.fdtd.wires.lattice import between
 from daskem.fdtd.wires.network import Network
 from daskem.fdtd.wires.polylines import cage_shape
 from daskem.scenario import Cage, Channel

@@ -8,19 +8,9 @@ import shapely
 from daskem.fdtd.geometry.cut_cells import CutCells
 from daskem.fdtd.geometry.fill_fractions import gridded_solids
 from daskem.fdtd.geometry.reinforcement import reinforcement_edges
+from daskem.fdtd.grid.places import CORNERS, STEPS, cell_sizes, cells_of, in_cells, in_metres, onto_planes
 from daskem.fdtd.grid.yee import Grid, Region
-from daskem.fdtd.wires.lattice import (
-    CORNERS,
-    STEPS,
-    between,
-    cell_sizes,
-    cells_of,
-    cut_at_planes,
-    in_cells,
-    in_metres,
-    node_weights,
-    onto_planes,
-)
+from daskem.fdtd.wires.lattice import between, cut_at_planes, node_weights
 from daskem.fdtd.wires.polylines import Segments
 
 TOUCHING = 1e-3

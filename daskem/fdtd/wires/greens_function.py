@@ -18,9 +18,10 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import ive
 
+from daskem.fdtd.grid.places import cell_sizes
 from daskem.fdtd.grid.yee import Grid
 from daskem.fdtd.ragged import offsets
-from daskem.fdtd.wires.lattice import NODE, Weights, cell_sizes
+from daskem.fdtd.wires.lattice import NODE, Weights
 from daskem.kernels.caching import cached_njit
 
 RANGE = 3.2

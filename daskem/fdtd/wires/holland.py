@@ -20,6 +20,7 @@ import numpy as np
 
 from daskem.constants import EPS0, MU0
 from daskem.fdtd.geometry.cut_cells import CutCells
+from daskem.fdtd.grid.places import CORNERS, STEPS, cell_sizes, in_cells, in_metres, onto_planes
 from daskem.fdtd.materials.averaging import GOOD
 from daskem.fdtd.wires.along_walls import AlongWalls
 from daskem.fdtd.wires.clouds import Clouds, beside_walls, path_weights, segment_weights
@@ -30,17 +31,7 @@ from daskem.fdtd.wires.contact import (
     touched_conductivity,
 )
 from daskem.fdtd.wires.greens_function import Distributions, Mirror, excess_energy
-from daskem.fdtd.wires.lattice import (
-    CORNERS,
-    NODE,
-    STEPS,
-    Weights,
-    cell_sizes,
-    in_cells,
-    in_metres,
-    node_weights,
-    onto_planes,
-)
+from daskem.fdtd.wires.lattice import NODE, Weights, node_weights
 from daskem.fdtd.wires.stability import Stabilised, stabilised
 from daskem.fdtd.wires.subdivision import WireGraph, connected
 

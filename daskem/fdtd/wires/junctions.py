@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from daskem.errors import ScenarioError
+from daskem.fdtd.grid.places import in_cells
 from daskem.fdtd.grid.yee import Grid
-from daskem.fdtd.wires.lattice import between, cut_at_planes, in_cells
+from daskem.fdtd.wires.lattice import between, cut_at_planes
 from daskem.fdtd.wires.polylines import Segments
 
 MOST_CELLS = 1_000_000

@@ -6,9 +6,9 @@ import shapely
 from daskem.fdtd.geometry.cut_cells import CutCells
 from daskem.fdtd.geometry.fill_fractions import gridded_solids
 from daskem.fdtd.geometry.reinforcement import reinforcement_edges
+from daskem.fdtd.grid.places import STEPS, cell_sizes, cells_of, in_cells, in_metres
 from daskem.fdtd.wires.contact import columns_round, cuts_at
 from daskem.fdtd.wires.cross_sections import are_metals
-from daskem.fdtd.wires.lattice import STEPS, cell_sizes, cells_of, in_cells, in_metres
 
 AROUND = np.array(list(np.ndindex(4, 4, 4))) - 1
 """The steps from a cell's lowest node to the nodes of that cell and of its neighbours."""

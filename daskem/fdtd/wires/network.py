@@ -11,10 +11,11 @@ from daskem.errors import DaskemError, ScenarioError
 from daskem.fdtd.geometry.cut_cells import CutCells
 from daskem.fdtd.geometry.scene import Scene
 from daskem.fdtd.grid.grading import build_grid
+from daskem.fdtd.grid.places import cell_sizes, in_cells
 from daskem.fdtd.grid.yee import Grid
 from daskem.fdtd.wires.contact import materials_round
 from daskem.fdtd.wires.junctions import Approaches, approaches
-from daskem.fdtd.wires.lattice import between, cell_sizes, cut_at_planes, in_cells
+from daskem.fdtd.wires.lattice import between, cut_at_planes
 from daskem.fdtd.wires.polylines import Polyline, Segments, lay_out
 from daskem.fdtd.wires.subdivision import subdivide
 from daskem.scenario import Scenario

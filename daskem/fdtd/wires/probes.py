@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from daskem.analytic.legs import Point
+from daskem.fdtd.grid.places import cell_sizes
 from daskem.fdtd.monitors.circuits import CircuitProbe
 from daskem.fdtd.monitors.probes import TERM
 from daskem.fdtd.wires.clouds import Clouds
 from daskem.fdtd.wires.contact import on_steel, touched_conductivity
-from daskem.fdtd.wires.lattice import cell_sizes
 from daskem.fdtd.wires.network import REACH, Network, Place
 from daskem.fdtd.wires.thin_wires import ThinWires
 

@@ -7,11 +7,12 @@ import numpy as np
 from daskem.constants import C0
 from daskem.fdtd.geometry.cut_cells import CutCells
 from daskem.fdtd.grid.grading import least_permittivity
+from daskem.fdtd.grid.places import cell_sizes, cells_of, in_cells, onto_planes
 from daskem.fdtd.grid.yee import Grid
 from daskem.fdtd.ragged import expand
 from daskem.fdtd.wires.contact import surface_crossings
 from daskem.fdtd.wires.junctions import Approaches
-from daskem.fdtd.wires.lattice import between, cell_sizes, cells_of, cut_at_planes, in_cells, onto_planes
+from daskem.fdtd.wires.lattice import between, cut_at_planes
 from daskem.fdtd.wires.polylines import Segments
 
 STEPS_TO_CROSS = 1.15

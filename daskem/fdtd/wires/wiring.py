@@ -13,6 +13,7 @@ from daskem.constants import EPS0
 from daskem.errors import DaskemError, ScenarioError
 from daskem.fdtd.geometry.cut_cells import CutCells
 from daskem.fdtd.geometry.scene import Scene
+from daskem.fdtd.grid.places import in_cells, onto_planes
 from daskem.fdtd.grid.yee import Grid
 from daskem.fdtd.monitors.circuits import CircuitProbe, circuit_monitor, voltage_probe
 from daskem.fdtd.monitors.probes import SeriesMonitor
@@ -22,7 +23,6 @@ from daskem.fdtd.sources.waveforms import ConcatenatedWaves, RunningMeans
 from daskem.fdtd.wires.along_walls import along_walls
 from daskem.fdtd.wires.channel_attachment import drawn_current, struck_node
 from daskem.fdtd.wires.contact import keeping_contact
-from daskem.fdtd.wires.lattice import in_cells, onto_planes
 from daskem.fdtd.wires.lumped_elements import LUMPED_CIRCUIT, LumpedCircuits
 from daskem.fdtd.wires.network import Network, Place, format_point
 from daskem.fdtd.wires.polylines import above_ground

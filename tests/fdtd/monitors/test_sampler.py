@@ -131,3 +131,47 @@ def test_a_uniform_h_passes_thin_concrete_but_not_thin_metal_in_the_same_scene()
     taps = Sampler(CutCells(scene, grid), *cells).taps(on_walls, is_magnetic=True)
     concrete, metal = np.bincount(taps.point, taps.weights[:, 0] * (taps.value[:, 3] == FIELDS.index("Hx")))
     assert concrete == pytest.approx(1, rel=1e-3) and metal < 0.5
+
+
+def peak_fields(building, points, **changes):
+    """The greatest |E| and |H| at points by one building, over (field, point)."""
+    probes = [{"name": str(n), "at": at[:2], "z": at[2]} for n, at in enumerate(points)]
+    keys = {"buildings": [building], "probes": probes, "snapshots": [], "peaks": []} | changes
+    found = series(build_model(town(**keys).changed({"channel.at": [-95, 85]})))["probes"]
+    return np.array([np.linalg.norm([found[f + axis] for axis in "xyz"], axis=0).max(axis=0) for f in "EH"])
+
+
+def test_a_point_straight_over_a_mast_reads_what_one_beside_it_does():
+    mast = box([50, 30], [6, 6], 40, "pec")
+    over, beside = peak_fields(mast, [[50, 30, 52], [50.01, 30.01, 52]]).T
+    np.testing.assert_allclose(over, beside, rtol=0.01)
+
+
+def test_every_outer_face_of_a_hollow_building_on_the_nodes_reads_as_that_of_its_solid():
+    solid = box([0, 0], [60, 60], 40, "pec")
+    points = [[-30, 3, 23], [30, 3, 23], [3, -30, 23], [3, 30, 23], [-30, 0, 20], [3, 3, 40]]
+    np.testing.assert_allclose(peak_fields(solid | {"wall": 0.2}, points), peak_fields(solid, points), 0.02)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_point_in_a_closed_metal_building_reads_the_field_outdoors(seed):
+    random = np.random.default_rng(seed)
+    size, angle = random.uniform(50, 80, 3), random.uniform(0, 90) * (seed > 0)
+    local = (size / 2 - 0.3) * random.uniform(-1.5, 1.5, (300, 3)).clip(-1, 1)
+    plan = (local[:, 0] + 1j * local[:, 1]) * np.exp(1j * np.radians(angle))
+    points = [[-60, 60, 5], *np.c_[plan.real, plan.imag, local[:, 2] + size[2] / 2].tolist()]
+    found = peak_fields(
+        box([0, 0], size[:2].tolist(), size[2], "pec") | {"wall": 0.2, "angle": angle}, points
+    )
+    assert (found[:, 1:].max(axis=1) < 1e-4 * found[:, 0]).all()
+
+
+def test_a_point_between_a_lossy_wall_and_its_sheet_reads_what_finer_cells_give():
+    house, points = box([0, 0], [76, 76], 48, "concrete") | {"wall": 0.2}, [[-35, 3, 23], [3, 3, 45]]
+    coarse, fine = (
+        peak_fields(
+            house, points, materials=SOIL["materials"], domain={"size": [240, 200, 120], "cell": cell}
+        )
+        for cell in (10, 4)
+    )
+    np.testing.assert_allclose(coarse, fine, rtol=0.05)
