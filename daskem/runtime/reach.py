@@ -8,7 +8,7 @@ from daskem.errors import RunError
 from daskem.fdtd.geometry.scene import Scene
 from daskem.fdtd.grid.mesh import Mesh
 from daskem.fdtd.meshing.choice import TooManyCellsError, cell_count, cell_steps, choose_mesh
-from daskem.fdtd.meshing.demands import sources_of
+from daskem.fdtd.meshing.demands import Demands, sources_of
 from daskem.fdtd.model import Model, build_model
 from daskem.options import RunOptions
 from daskem.runtime.decomposition import CELLS_PER_THREAD_SECOND, gigabytes
@@ -62,8 +62,11 @@ def _refusal(
     if (best := bisect_left(offered, True, key=is_within_reach)) < len(offered):
         remedy = f"accuracy = {offered[best]:g} is within reach. Or {others}"
     else:
-        remedy = f"No accuracy is within reach. Check the units, {others}"
-    return RunError(f"domain.accuracy: {100 * wanted:g}% needs {need}. {remedy}.")
+        remedy = f"No accuracy is within reach. Change that, check the units, {others}"
+    demands = Demands(scenario, scene)
+    finest = min([*demands.largest, *demands.needs(demands.probes, True)], key=lambda each: each.cell.min())
+    cause = f"Its smallest cells are for {finest.reason}"
+    return RunError(f"domain.accuracy: {100 * wanted:g}% needs {need}. {cause}. {remedy}.")
 
 
 def model_within_reach(scenario: Scenario, options: RunOptions) -> Model:

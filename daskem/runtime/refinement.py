@@ -55,7 +55,7 @@ def verdict(
         else:
             notes.append(
                 f"{missed}, and it does not converge as the cells shrink. A field near zero may not, "
-                "as in a shielded place, nor may a resonance with little loss."
+                "as in a shielded place or a deep slit, nor may a resonance with little loss."
             )
     for note in notes if mesh is None else ():
         log.warning("%s", note)

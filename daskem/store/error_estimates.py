@@ -10,6 +10,7 @@ import zarr
 
 from daskem.fdtd.grid.yee import FIELDS
 from daskem.fdtd.meshing.estimates import (
+    MAP_SHARE,
     RICHARDSON,
     Estimates,
     derivative_dispersion,
@@ -140,9 +141,10 @@ def _write_map_errors(model: Model, monitor: FieldMonitor, own: _Results, other:
     frames = [()] if monitor.times is None else [(n,) for n in range(len(monitor.times))]
     coarse = [np.asarray(other[f"{group}/{'xyz'[axis]}"][:]) for axis in axes]
     mask, other_mask = own[f"{group}/{MASK}"], other[f"{group}/{MASK}"]
-    dispersion = None
+    usual = MAP_SHARE * (model.scenario.domain.wanted_accuracy or 0)
+    dispersion = np.broadcast_to(usual, mask.shape)
     if any(name.startswith("d") for name in error_variables(monitor)):
-        found = derivative_dispersion(model, monitor.lattice.positions)
+        found = derivative_dispersion(model, monitor.lattice.positions).clip(usual)
         dispersion = np.moveaxis(found, axes, range(len(axes))).reshape(mask.shape)
     for chunk in product(*(range(0, size, step) for size, step in zip(mask.shape, mask.chunks, strict=True))):
         box = tuple(slice(start, start + step) for start, step in zip(chunk, mask.chunks, strict=True))
@@ -156,9 +158,8 @@ def _write_map_errors(model: Model, monitor: FieldMonitor, own: _Results, other:
                 off = values - [resample(part) for part in _vectors(others, *frame, *resample.box)]
                 greatest = np.maximum(greatest, np.linalg.norm([off, values], axis=1))
             errors = RICHARDSON * _share(*greatest)
-            if dispersion is not None and name.startswith("d"):
-                errors = np.where(errors == 0, 0, np.hypot(errors, dispersion[box]))
-            own.writable(f"{group}/{name}")[box] = errors
+            expected = dispersion[box] if name.startswith("d") else usual
+            own.writable(f"{group}/{name}")[box] = np.where(errors == 0, 0, np.hypot(errors, expected))
 
 
 class _Resampler:

@@ -125,3 +125,20 @@ def test_a_map_of_derivatives_is_within_its_estimate_when_the_current_s_slope_ju
     exact = daskem.analytic.exact_fields(scenario.channel, [float(found[axis]) for axis in "xyz"], times)
     steepest = np.abs(np.gradient(np.hypot(exact.Hx, exact.Hy), times)).max()
     assert abs(float(found.dHdt) / steepest - 1) < float(found.dHdt_error) < 0.3
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_loose_accuracy_holds_for_slow_fronts_short_runs_and_channels_that_start_aloft(seed, tmp_path):
+    random = np.random.default_rng(seed)
+    foot, at = random.uniform([[-70, -30], [30, -30]], [[-40, 30], [70, 30]]).tolist()
+    channel = {"at": foot, "speed": random.uniform(3e7, 1.5e8), "current": BARE.channel.current}
+    scenario = daskem.Scenario(
+        duration=random.uniform(1.2e-6, 3e-6),
+        domain={"size": [200, 200, 100], "accuracy": "5%"},
+        channel=channel | {"start": [0, 0, random.uniform(25, 60) * (seed % 2)]},
+        probes=[{"name": "a", "at": at, "z": 2}],
+    )
+    found = daskem.run(scenario, tmp_path / "run", threads=1)["probes"].ds.sel(probe="a")
+    exact = daskem.analytic.exact_fields(scenario.channel, [*at, 2], found.time.values)
+    error = np.abs(found.Ez - exact.Ez.ravel()).max() / np.abs(exact.Ez).max()
+    assert error < min(0.05, 1.5 * found.E_error)

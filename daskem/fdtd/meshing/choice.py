@@ -20,6 +20,8 @@ COMPANION_RATIO = 2.0
 CPML_CELLS = (26, 26, 20)
 """About what the open boundary adds along each axis."""
 STEEPEST_GROWTH = 0.7
+RINGING = 0.3
+"""A jump in a waveform leaves about this share of itself as an error, in cells of any size."""
 
 
 class TooManyCellsError(ScenarioError):
@@ -33,6 +35,14 @@ def choose_mesh(scenario: Scenario, scene: Scene, *, with_companion: bool = Fals
     if scenario.domain.wanted_accuracy is None:
         return None
     demands = Demands(scenario, scene)
+    jump = max((source.pulse.jump for source in demands.sources), default=0)
+    if RINGING * jump > demands.accuracy:
+        raise ScenarioError(
+            [
+                f"domain.accuracy: a source's waveform starts with a jump to {jump:.0%} of its peak, which "
+                "no cells can follow. Let it rise from zero, or state domain.cell with no accuracy."
+            ]
+        )
     names = np.array(list(demands.probes), object)
     _, found = group_probes(
         probe_points(scenario, scene),

@@ -29,7 +29,12 @@ DISPERSION_SHARE = 0.7
 GROWTH = 0.14
 """How fast cells grow with the distance from a need, in m for each m."""
 CELLS_TO_A_LINE = 7
-"""Between a point and the channel or a wire, whose field falls as 1/r."""
+"""Between a point and the channel or a wire, whose field falls as 1/r.
+
+A looser accuracy does not lower it, since the companion run would then have too few to show their error.
+"""
+CELLS_TO_AN_END = 16
+"""Between a point and a channel's start in the air, whose charge and its image have a field of 1/r³."""
 ON_A_LINE = 0.05
 """In m: a point so near the channel or a wire is on it."""
 CELLS_IN_THE_DOMAIN = 6
@@ -122,7 +127,8 @@ class Demands:
                 length = min(channel.height, channel.decay if channel.model == "mtle" else math.inf)
                 limits.append(("the channel's length", self.looseness * length / CELLS_IN_THE_CHANNEL))
                 if (away := math.hypot(*np.maximum(np.abs(source.at[:2]) - size[:2] / 2, 0))) > 0:
-                    limits.append(("the strike's distance", away / CELLS_TO_A_LINE / 2))
+                    reason = f"the strike, {away:.3g} m outside the domain"
+                    limits.append((reason, away / CELLS_TO_A_LINE / 2))
         return [Need.round(reason, self.corners, cell) for reason, cell in limits]
 
     @cached_property
@@ -143,6 +149,9 @@ class Demands:
                     cell = [room / CELLS_IN_A_GAP] * 2 + [np.inf]
                     reason = f"the {room:.2g} m from the channel to a wall"
                     needs.append(Need.round(reason, source.at, cell)._replace(is_limit=True))
+                start = source.at + source.channel.start
+                planes = [start[0]], [start[1]], [start[2]] * (not source.channel.touches_down)
+                needs.append(Need.round("the channel's foot", start, np.inf)._replace(planes=planes))
                 if source.channel.path:
                     corners = source.at + np.array([source.channel.start, *source.channel.path])
                     needs += self._paths([source], corners.clip(*self.corners), "the channel's path", False)
@@ -256,13 +265,17 @@ class Demands:
 
     def _at(self, point: np.ndarray, name: str, has_derivatives: bool, near_wires: bool = True) -> list[Need]:
         needs = list(self.surfaces.needs(point, name))
-        for what, lines in [("the channel", self._channels), *[("a wire", self._segments)] * near_wires]:
-            for near in _nearest(lines, point):
+        needs = [need.scaled(self.looseness) for need in needs]
+        lines = [
+            ("the channel", self._channels, CELLS_TO_A_LINE),
+            ("an end of the channel", self._starts, CELLS_TO_AN_END),
+        ]
+        for what, segments, cells in lines + [("a wire", self._segments, CELLS_TO_A_LINE)] * near_wires:
+            for near in _nearest(segments, point):
                 if (distance := math.dist(point, near)) >= ON_A_LINE:
                     reason = f"{name}, {distance:.3g} m from {what}"
-                    needs.append(Need.round(reason, [point, near], distance / CELLS_TO_A_LINE))
-        paths = self._paths(self.sources, point[None], name, has_derivatives)
-        return [*(need.scaled(self.looseness) for need in needs), *paths]
+                    needs.append(Need.round(reason, [point, near], min(self.looseness, 1) * distance / cells))
+        return [*needs, *self._paths(self.sources, point[None], name, has_derivatives)]
 
     def _paths(
         self, sources: Iterable[Source], points: np.ndarray, name: str, has_derivatives: bool
@@ -313,6 +326,12 @@ class Demands:
                 base = above_ground(self.scene, [*foot[:2], 0])[: bool(channel.strikes)]
                 lines.append(np.r_[base, foot + np.array(channel.corners)])
         return Segments.of(lines)
+
+    @cached_property
+    def _starts(self) -> Segments:
+        """The first metre of each channel that starts in the air."""
+        aloft = [each for each in self.sources if each.channel and not each.channel.touches_down]
+        return Segments.of([each.at + each.channel.start + np.outer([0, 1], [0, 0, 1]) for each in aloft])
 
 
 def _nearest(segments: Segments, point: np.ndarray) -> np.ndarray:

@@ -79,6 +79,13 @@ class Pulse:
         self.steepness, self.steepest_time = float(slopes.max()), float(times[slopes.argmax()])
 
     @property
+    def jump(self) -> float:
+        """The greatest step with which a part of it starts, as a share of the peak."""
+        onsets = self.wave.onsets()[self.wave.onsets() < self.end]
+        steps = self.wave(onsets) - self.wave(onsets - 1e-12 * self.end)
+        return float(np.abs(steps).max(initial=0)) / (self.peak or 1)
+
+    @property
     def rise_time(self) -> float:
         """The peak over the greatest slope, in s."""
         return self.peak / self.steepness if self.steepness else np.inf

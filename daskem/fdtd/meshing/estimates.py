@@ -23,8 +23,13 @@ from daskem.scenario import Scenario
 RICHARDSON = 1 / (COMPANION_RATIO**ORDER - 1)
 PROBE_RICHARDSON = 1 / (COMPANION_RATIO**1.8 - 1)
 """A probe has cells of its own, in which errors fall almost at the method's second order."""
-USUAL_SHARE = 0.35
-"""Of the accuracy: the error that the mesher's first cells leave at most probes."""
+USUAL_SHARES = np.array([0.45, 0.35])
+"""Of the accuracy: the error that the mesher's cells leave in most waveforms, and in derivatives' peaks.
+
+Refinement does not lower it, since a grid is refined just where its errors are uneven.
+"""
+MAP_SHARE = 0.1
+"""The same for a map, most of whose points are far from any edge."""
 AIM = 0.75
 """Of the accuracy: what a refinement aims at."""
 REFINEMENT = (0.55, 0.8)
@@ -33,7 +38,7 @@ FINEST_SCALE = 0.25
 """Cells that have been refined below this share of their first size are refined no more."""
 SINGULAR = (
     "on a sharp edge, the channel or a wire the field has no finite value, so it cannot converge, and grows "
-    "as the cells shrink. Move the probe off it."
+    "as the cells shrink. Move the probe off it: by 1% of a building's width or height, or 10 cm from a line."
 )
 MAP_SAMPLES = 12
 """Along each axis of a map: the points at which dispersion is computed."""
@@ -141,7 +146,7 @@ def estimates_from(model: Model, differences: Estimates) -> Estimates:
         if group == "probes":
             factor, expected = PROBE_RICHARDSON, _expected_at_probes(model, demands)
         else:
-            factor, expected = RICHARDSON, np.full((1, 2), _usual_error(demands, model.mesh))
+            factor, expected = RICHARDSON, _usual_errors(model)[None]
         found[group] = {
             name: np.where(values == 0, 0, np.hypot(factor * values, expected[:, int(name.startswith("d"))]))
             for name, values in named.items()
@@ -149,8 +154,9 @@ def estimates_from(model: Model, differences: Estimates) -> Estimates:
     return found
 
 
-def _usual_error(demands: Demands, mesh: Mesh) -> float:
-    return USUAL_SHARE * demands.accuracy * mesh.scale**ORDER
+def _usual_errors(model: Model) -> np.ndarray:
+    """That of a waveform and of a derivative's peak, as shares of their peaks."""
+    return USUAL_SHARES * (model.scenario.domain.wanted_accuracy or 0)
 
 
 def _expected_at_probes(model: Model, demands: Demands) -> np.ndarray:
@@ -159,7 +165,7 @@ def _expected_at_probes(model: Model, demands: Demands) -> np.ndarray:
     expected = np.zeros((len(points), 2))
     for mesh, probes in grids_of_probes(model):
         dispersion = dispersion_errors(model.scenario, demands.sources, mesh, points[probes])
-        expected[probes] = np.maximum(np.abs(dispersion), _usual_error(demands, mesh))
+        expected[probes] = np.maximum(np.abs(dispersion), _usual_errors(model))
     expected[list(map(demands.is_singular, points))] = np.inf
     return expected
 

@@ -139,8 +139,8 @@ def _incident_grid(r: np.ndarray, z: np.ndarray, grid: Grid) -> IncidentGrid:
     if spacing > COARSEST:
         raise ScenarioError(
             [
-                f"channel.at: the strike is outside the domain, but only {r.min():.0f} m from it, too near "
-                "to be taken as distant. Enlarge domain.size to hold it."
+                "channel.at: the strike is outside the domain, but too near it to be taken as distant. "
+                "Enlarge domain.size to hold it."
             ]
         )
     nodes = grid.z.nodes

@@ -147,3 +147,10 @@ def test_an_earthing_grid_s_lead_and_rod_do_not_set_its_cells_but_a_lone_rod_doe
     assert 1.5 < cell_at(mesh, 0, -29) < 3.5
     assert cell_at(mesh.companion, 0, 1) > 1.3 * cell_at(mesh, 0, 1)
     assert cell_at(with_rod_at(25, 25), 0, 25.1) < 0.5
+
+
+def test_a_current_that_starts_with_a_jump_is_refused():
+    jump = {"kind": "csv", "times": [0, 1e-5], "values": [1e4, 1e4], "delay": 3e-7}
+    with pytest.raises(ScenarioError, match="jump to 100%"):
+        mesh_of({"channel.current": jump})
+    assert mesh_of({"channel.current": jump, "domain.cell": 10}) is None
