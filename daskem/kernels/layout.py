@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 LANES = 8
-"""The values in one vector."""
+"""The values in one vector of float32. Records are padded to it in either precision."""
 ELECTRIC, MAGNETIC = 0, 1
 COLUMN_LISTS = (
     "e_sources",

@@ -30,8 +30,10 @@ def column_at(tables: Tables, i: int, j: int) -> Any:
 
 
 class Vector(types.Type):
+    """`LANES` values of float32, or half as many of float64, which would otherwise overflow the registers."""
+
     def __init__(self, dtype: types.Float) -> None:
-        self.dtype = dtype
+        self.dtype, self.lanes = dtype, LANES * 32 // dtype.bitwidth
         super().__init__(f"Vector({dtype})")
 
 
@@ -39,7 +41,7 @@ class Vector(types.Type):
 class VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(element, LANES))
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
 def _address(context: Any, builder: Any, array: Any, value: Any, offsets: Any) -> Any:
@@ -52,7 +54,7 @@ def _address(context: Any, builder: Any, array: Any, value: Any, offsets: Any) -
 
 @intrinsic
 def load(_: Any, array: Any, start: Any, level: Any, row: Any) -> Any:
-    """`LANES` elements of a contiguous array, from the flat offset start + level + row.
+    """A vector of a contiguous array, from the flat offset start + level + row.
 
     The terms are added to the address in that order, so accesses that share the first two share that sum.
     """
@@ -78,20 +80,25 @@ def store(_: Any, array: Any, start: Any, level: Any, row: Any, vector: Any) -> 
 
 
 @intrinsic
-def next_level(_: Any, k: Any) -> Any:
-    """k + `LANES`, hidden from the optimiser by an empty instruction.
+def lanes_of(_: Any, array: Any) -> Any:
+    """How many of an array's values a vector holds."""
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, Vector(array.dtype).lanes)
+
+
+@intrinsic
+def next_level(_: Any, array: Any, k: Any) -> Any:
+    """k + `lanes_of` an array, hidden from the optimiser by an empty instruction.
 
     It would otherwise count every address in a loop separately, and take longer to set up those counters than
     a short column takes to step.
     """
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = args[0].type
-        return builder.asm(
-            ir.FunctionType(kind, [kind]), "", "=r,0", [builder.add(args[0], kind(LANES))], False
-        )
+        kind = args[1].type
+        level = builder.add(args[1], kind(Vector(array.dtype).lanes))
+        return builder.asm(ir.FunctionType(kind, [kind]), "", "=r,0", [level], False)
 
-    return types.intp(types.intp), build
+    return types.intp(array, types.intp), build
 
 
 @intrinsic
@@ -99,7 +106,8 @@ def one_level_down(_: Any, below: Any, vector: Any) -> Any:
     """For each lane of a vector the value before it, given the vector before."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = ir.Constant(ir.VectorType(INDEX, LANES), list(range(LANES - 1, 2 * LANES - 1)))
+        n = vector.lanes
+        lanes = ir.Constant(ir.VectorType(INDEX, n), list(range(n - 1, 2 * n - 1)))
         return builder.shuffle_vector(*args, lanes)
 
     return vector(below, vector), build
@@ -112,7 +120,8 @@ def spread(_: Any, like: Any, scalar: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         empty = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
         first = builder.insert_element(empty, context.cast(builder, args[1], scalar, like.dtype), INDEX(0))
-        return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(INDEX, LANES), None))
+        zeros = ir.Constant(ir.VectorType(INDEX, signature.return_type.lanes), None)
+        return builder.shuffle_vector(first, empty, zeros)
 
     return Vector(like.dtype)(like, scalar), build
 
@@ -123,7 +132,7 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = args[0].type
-        suffix = f"v{LANES}f{a.dtype.bitwidth}" if isinstance(a, Vector) else f"f{a.bitwidth}"
+        suffix = f"v{a.lanes}f{a.dtype.bitwidth}" if isinstance(a, Vector) else f"f{a.bitwidth}"
         prototype = ir.FunctionType(kind, [kind] * 3)
         return builder.call(
             cgutils.get_or_insert_function(builder.module, prototype, f"llvm.fma.{suffix}"), args
@@ -160,7 +169,7 @@ def where_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 @intrinsic
 def has_nan(_: Any, vector: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = builder.bitcast(builder.fcmp_unordered("uno", args[0], args[0]), ir.IntType(LANES))
+        lanes = builder.bitcast(builder.fcmp_unordered("uno", args[0], args[0]), ir.IntType(vector.lanes))
         return builder.icmp_unsigned("!=", lanes, lanes.type(0))
 
     return types.boolean(vector), build

@@ -46,7 +46,7 @@ from daskem.kernels.processor import (
     prefetch_far,
     set_float_mode,
 )
-from daskem.kernels.simd import column_at, has_nan, inline, spread
+from daskem.kernels.simd import column_at, has_nan, inline, lanes_of, spread
 from daskem.kernels.sources import add_impressed_current
 from daskem.kernels.thin_wires import update_wire
 from daskem.kernels.tiling import tile_block
@@ -129,7 +129,8 @@ def step_row(
         else:
             mur_first_order(state, tables.mur[index])
     for index in entries(tables, PEAKS, i, j0, j1):
-        track_peak(state, tables.peaks[index], 0, step)
+        for lane in range(0, LANES, lanes_of(state)):
+            track_peak(state, tables.peaks[index], lane, step)
     for index in entries(tables, PARTIAL_SUMS, i, j0, j1):
         add_up_part(state, tables, call, tables.partial_sums[index])
     for index in entries(tables, TAPPED_PEAKS, i, j0, j1):
@@ -143,7 +144,7 @@ def step_row(
 def is_bounded(state: np.ndarray, tables: Tables, i: int, j: int) -> bool:
     """Whether a column's fields are finite, and within what the sources can drive."""
     total = spread(state, 0.0)
-    for k in range(0, tables.height, LANES):
+    for k in range(0, tables.height, lanes_of(state)):
         total = total + nan_if_unbounded(state, tables, i, j, k)
     return not has_nan(total)
 

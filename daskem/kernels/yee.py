@@ -224,4 +224,4 @@ def step_column(state: np.ndarray, tables: Tables, i: int, j: int) -> None:
         signed = differences(state, tables, of_e, k, h, (one_level_down(hx, h[0]), one_level_down(hy, h[1])))
         # E is loaded again, since there are too few registers to keep it.
         update_field(state, tables, of_e, k, load_three(state, start, k, n, ELECTRIC), signed)
-        k, hx, hy = next_level(k), h[0], h[1]
+        k, hx, hy = next_level(state, k), h[0], h[1]
