@@ -23,7 +23,7 @@ from daskem.scenario import Scenario
 RICHARDSON = 1 / (COMPANION_RATIO**ORDER - 1)
 PROBE_RICHARDSON = 1 / (COMPANION_RATIO**1.8 - 1)
 """A probe has cells of its own, in which errors fall almost at the method's second order."""
-USUAL_SHARES = np.array([0.45, 0.35])
+USUAL_SHARES = np.array([0.5, 0.35])
 """Of the accuracy: the error that the mesher's cells leave in most waveforms, and in derivatives' peaks.
 
 Refinement does not lower it, since a grid is refined just where its errors are uneven.
