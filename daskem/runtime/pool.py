@@ -42,6 +42,8 @@ LOCAL_CONFIG = {
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.pause": False,
     "distributed.scheduler.work-stealing": False,
+    # Dask would drop every worker of a job that was suspended for minutes. `watchdog` finds frozen ones.
+    "distributed.scheduler.worker-ttl": None,
     # At their usual pace, these timers take 3% of a core from the workers.
     "distributed.admin.tick.interval": "500ms",
     "distributed.admin.tick.cycle": "5s",
