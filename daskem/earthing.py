@@ -19,6 +19,8 @@ from daskem.store.results import open_results
 
 SPACING = 0.5
 """Of a map's points, in m: half a step, so that the two feet stand on a point's neighbours."""
+FOOT = 0.08
+"""A foot's radius in m, as in IEEE 80. Its centre is no nearer to a conductor's axis."""
 MOST_POINTS = 4_000_000
 TILE, FAR, DEGREE = 32, 10.0, 6
 """On a tile of so many points a side, sources over `FAR` m away give a polynomial of this degree."""
@@ -63,7 +65,7 @@ def earthing_map(
         tuple(scenario.material(part.material).sigma for part in (*ground.layers, ground)),
     )
     centre, span = (np.column_stack([leakage[d + axis] for axis in "xyz"]) for d in ("", "d"))
-    sources = LineSources(centre, span, leakage["radius"].to_numpy())
+    sources = LineSources(centre, span, leakage["radius"].to_numpy().clip(FOOT))
     kind = np.array([name.split()[0] for name in leakage["probe"].to_numpy()])
     is_bare = kind == "surface"
     x, y = _points(sources.take(~is_bare), margin)

@@ -177,3 +177,21 @@ def test_maps_against_the_method_of_moments_on_any_blocks(client, tmp_path, loop
 def test_points_with_no_potential_are_refused(voltage, keys, message):
     with pytest.raises(DaskemError, match=message):
         bench(voltages=[{"name": "rise", **voltage}], **keys)
+
+
+def test_no_step_is_greatest_across_a_struck_lead(tmp_path):
+    """In a steep front, as when settled, the surface is steepest beyond the grid's edge."""
+    scenario = daskem.Scenario(
+        duration="0.4 us",
+        domain={"size": [14, 14, 4], "cell": 1},
+        materials={"loam": {"eps_r": 10, "sigma": 0.01}},
+        ground={"material": "loam"},
+        channel={"strikes": "lead", "current": {"kind": "rachidi", "stroke": "subsequent"}},
+        wires=[
+            {"name": "grid", "kind": "grid", "size": [10, 10], "mesh": 5, "depth": 0.5},
+            {"name": "lead", "points": [[0, 0, -0.5], [0, 0, 0]], "radius": "8 mm"},
+        ],
+        voltages=[{"name": "rise", "at": [0, 0, -0.5], "maps": True}],
+    )
+    step = daskem.earthing_map(daskem.run(scenario, tmp_path / "run", threads=1)).step
+    assert step.sel(x=0.5, y=0) < step.sel(x=5.5, y=0)
