@@ -9,6 +9,7 @@ import numpy as np
 import shapely
 
 from daskem.constants import EPS0, MU0
+from daskem.fdtd.boundaries.cpml_damping import damping_times
 from daskem.fdtd.geometry.scene import Scene, has_distant_strike
 from daskem.fdtd.grid.grading import build_grid, extended
 from daskem.fdtd.grid.mesh import Fine
@@ -42,14 +43,15 @@ def can_continue(model: Model) -> bool:
     """Whether format 1 meshed a model as it is meshed now: so it did over bare, flat ground, without wires.
 
     It ended the channel differently in the CPML, which matters unless the current there is faint. It kept
-    running peaks in other columns' records, and refined layered ground over buried probes.
+    running peaks in other columns' records, refined layered ground over buried probes, and damped no soil.
     """
     scenario, scene = model.scenario, model.scene
     if model.choice and model.choice.routes:
         return False  # it meshed every overhead line
     had_other_outputs = scenario.peaks or _over_buried_probes(scenario, scene)
     is_bare = not (len(scene.solids.name) or scene.relief or scenario.wires)
-    return is_bare and not (had_other_outputs or _has_strong_top_in_cpml(model))
+    is_damped = len(damping_times(scene, model.grid))
+    return is_bare and not (had_other_outputs or is_damped or _has_strong_top_in_cpml(model))
 
 
 def _has_strong_top_in_cpml(model: Model) -> bool:

@@ -82,3 +82,12 @@ def test_a_run_with_wires_starts_again():
     bare = bench((240, 200, 120), cell=10)
     assert can_continue(build_model(bare))
     assert not can_continue(build_model(bare.replace(wires=[LINE])))
+
+
+def test_a_run_starts_again_if_its_layers_are_now_damped():
+    def on(rock):
+        materials = {"loam": {"eps_r": 20, "sigma": 0.01}, "rock": {"eps_r": 6, "sigma": rock}}
+        ground = {"material": "rock", "layers": [{"material": "loam", "thickness": 5}]}
+        return build_model(bench((240, 200, 120), cell=10, materials=materials, ground=ground))
+
+    assert can_continue(on(0.01)) and not can_continue(on(1e-5))
