@@ -110,6 +110,12 @@ def test_the_field_inside_against_partial_inductances(angle, foot, building):
     assert field_errors(solve, house, **building).max() < 0.1
 
 
+def test_nodes_move_onto_the_middles_of_walls_that_are_nearly_square_to_the_grid():
+    grid = meshed({"at": [0.3, 0.2], "size": [12.2, 9.6], "height": 6, "angle": 1} | STEEL).grid
+    for axis, walls in (grid.x, (-5.8, 6.4)), (grid.y, (-4.6, 5.0)):
+        assert all(np.abs(axis.nodes - wall).min() < 0.01 for wall in walls)
+
+
 def test_a_strike_by_name_is_meshed_and_any_blocks_give_the_same_bits(client, tmp_path):
     scenario = bench(
         duration=1e-7,

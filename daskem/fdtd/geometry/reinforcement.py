@@ -22,6 +22,8 @@ from daskem.fdtd.ragged import expand
 
 INWARDS = 1e-3
 """How far inside a building, in m, an opening is looked for."""
+FACING = 0.2
+"""A wall faces an axis if the tangent of the angle to it is less. Beyond that its many steps even out."""
 STRAIGHT = 1.1
 """A stretch of wall that is longer than this many times its chord has a corner."""
 
@@ -85,7 +87,10 @@ def nearest_node(line: Axis, at: np.ndarray) -> np.ndarray:
 
 
 def sheet_planes(solids: Solids, axis: int) -> np.ndarray:
-    """The coordinates in m of the reinforced walls or roofs that are square to an axis, the largest first."""
+    """The coordinates in m of the middles of the reinforced walls or roofs that face an axis, largest first.
+
+    With a node there, a wall's staircase lies as much outside it as inside, at any angle.
+    """
     solids = solids.take(solids.reinforcement > 0)
     if axis == 2:
         places, areas = np.r_[solids.top, solids.bottom], np.tile(shapely.area(solids.outline), 2)
@@ -94,9 +99,9 @@ def sheet_planes(solids: Solids, axis: int) -> np.ndarray:
         rings, part = shapely.get_rings(parts, return_index=True)
         points, ring = shapely.get_coordinates(rings, return_index=True)
         sides = np.abs(np.diff(points, axis=0))
-        square = np.flatnonzero((np.diff(ring) == 0) & (sides[:, axis] < 1e-9))
-        places = points[square, axis]
-        areas = sides[square, 1 - axis] * (solids.top - solids.bottom)[solid[part[ring[square]]]]
+        facing = np.flatnonzero((np.diff(ring) == 0) & (sides[:, axis] < FACING * sides[:, 1 - axis]))
+        places = (points[facing, axis] + points[facing + 1, axis]) / 2
+        areas = sides[facing, 1 - axis] * (solids.top - solids.bottom)[solid[part[ring[facing]]]]
     places, which = np.unique(places.round(9), return_inverse=True)
     return places[np.argsort(-np.bincount(which, areas), kind="stable")]
 
