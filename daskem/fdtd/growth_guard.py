@@ -37,7 +37,7 @@ class GrowthGuard(Feature):
     @classmethod
     def of(cls, scenario: Scenario, grid: Grid, steps: int) -> "GrowthGuard":
         times, interval = np.linspace(0, steps * grid.dt, min(steps, MOST_SAMPLES) + 1, retstep=True)
-        cell = min(grid.x.sizes.min(), grid.y.sizes.min(), grid.z.sizes[grid.z.centres > 0].min())
+        cell = grid.finest_air_cell
         amperes = sum(_variation(part.current, times) for part in scenario.parts if part.current)
         # A voltage source drives most into the loop of one cell, whose inductance is about μ₀Δ.
         for source in (part.voltage for part in scenario.parts if part.voltage):

@@ -39,10 +39,9 @@ def damping_times(scene: Scene, grid: Grid) -> np.ndarray:
     if grid.boundary != "open" or not (is_uneven or len(scene.strata.material) > 1):
         return np.zeros(0)
     soils = scene.soils if is_uneven else scene.strata.material[-1:]
-    widest = max(np.ptp(axis.nodes[axis.inner.start : axis.inner.stop + 1]) for axis in grid.axes)
-    finest = min(grid.x.sizes.min(), grid.y.sizes.min(), grid.z.sizes[grid.z.centres > 0].min())
+    widest = max(np.ptp(axis.inner_nodes) for axis in grid.axes)
     # Cut-offs lie between a quarter wave across the grid and the shortest wave that its cells carry.
-    lowest, highest = math.pi / (2 * widest), 2 * math.sqrt(2) / finest
+    lowest, highest = math.pi / (2 * widest), 2 * math.sqrt(2) / grid.finest_air_cell
     omega, lacking = np.geomspace(C0 * lowest / 1e3, C0 * highest, 200), []
     for soil in soils[np.isfinite(scene.materials.sigma[soils])]:
         eps = scene.materials.permittivity(soil, 1j * omega)
@@ -60,7 +59,7 @@ def damping_times(scene: Scene, grid: Grid) -> np.ndarray:
 
 def _is_level_at_the_sides(scene: Scene, grid: Grid) -> bool:
     """Whether the ground runs into the CPML at one height, and so has no ridge there."""
-    x, y = (axis.nodes[axis.inner.start : axis.inner.stop + 1] for axis in (grid.x, grid.y))
+    x, y = grid.x.inner_nodes, grid.y.inner_nodes
     sides = scene.ground_height(x[:, None], y[[0, -1]]), scene.ground_height(x[[0, -1], None], y)
     return bool(np.ptp(np.concatenate(sides, axis=None)) <= ON_A_NODE * grid.air_cell)
 

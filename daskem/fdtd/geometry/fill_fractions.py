@@ -93,7 +93,7 @@ def axis_window(axis: Axis, start: int, stop: int, *, extend_solids: bool) -> tu
     that cell lies just inside the end, so whatever touches the end continues through the CPML. Otherwise it
     lies just outside.
     """
-    inner = axis.nodes[axis.inner.start : axis.inner.stop + 1]
+    inner = axis.inner_nodes
     sizes = np.diff(inner)[np.r_[0, 0, : len(inner) - 1, -1, -1]]
     slivers = 10 * ON_A_NODE * (np.arange(-2, 1) + 3 * extend_solids)
     nodes = np.r_[inner[0] + slivers * sizes[0], inner[1:-1], inner[-1] - slivers[::-1] * sizes[-1]]

@@ -93,16 +93,24 @@ class Axis:
         """The cells between the two CPMLs."""
         return slice(self.low.cells, self.cells - self.high.cells)
 
+    @property
+    def inner_nodes(self) -> np.ndarray:
+        """The nodes of those cells, in m."""
+        return self.nodes[self.inner.start : self.inner.stop + 1]
+
     def positions(self, half: bool) -> np.ndarray:
         """The nodes in m, or with `half` the cells' centres."""
         return self.centres if half else self.nodes
 
+    def static_stretch(self, at: np.ndarray) -> np.ndarray:
+        """The CPMLs' stretch S at zero frequency, at fractional indices of nodes. It is 1 between them."""
+        return self.low.stretch(self.inner.start - at) * self.high.stretch(at - self.inner.stop)
+
     def cpml_coefficients(self, half: bool, dt: float) -> tuple[np.ndarray, np.ndarray]:
         """The CPML's (a, b) at each node, or with `half` at each centre. a is zero outside the CPML."""
         at = np.arange(len(self.positions(half))) + half / 2
-        stretch = self.low.stretch(self.inner.start - at) * self.high.stretch(at - self.inner.stop)
         size = np.where(at < self.inner.stop, self.sizes[0], self.sizes[-1])
-        return recursion_coefficients(stretch, size, dt)
+        return recursion_coefficients(self.static_stretch(at), size, dt)
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +144,11 @@ class Grid:
     def air_cell(self) -> float:
         """The tallest cell above z = 0, in m."""
         return float(self.z.sizes[self.z.centres > 0].max())
+
+    @property
+    def finest_air_cell(self) -> float:
+        """The shortest side of any cell above z = 0, in m."""
+        return float(min(self.x.sizes.min(), self.y.sizes.min(), self.z.sizes[self.z.centres > 0].min()))
 
     @property
     def columns(self) -> Region:

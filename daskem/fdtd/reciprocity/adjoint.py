@@ -158,8 +158,7 @@ def as_sources(terms: np.ndarray, grid: Grid) -> np.ndarray:
         for n, axis in enumerate(grid.axes):
             half, index = is_half(component, n), terms["ijk"[n]][chosen]
             # A probe on the domain's edge reads half a cell into the CPML, where cells are a little longer.
-            at = index + half / 2
-            stretch = axis.low.stretch(axis.inner.start - at) * axis.high.stretch(at - axis.inner.stop)
+            stretch = axis.static_stretch(index + half / 2)
             volume[chosen] *= (axis.sizes if half else axis.duals)[index] * stretch
     sources["amplitude"] = np.where(is_magnetic, -1, 1) * terms["weight"] / volume
     sources["wave"], sources["delay"] = terms["series"], is_magnetic / 2
