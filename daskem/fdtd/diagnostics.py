@@ -56,7 +56,7 @@ def diagnose(model: Model, *, of_strike_points: bool = True) -> list[str]:
         _frames,
         _sources,
         _arrival,
-        partial(_channels, landed=of_strike_points),
+        partial(_channels, of_strike_points=of_strike_points),
     ]
     checks += [_singular_probes] if model.mesh else [_dispersion, _small_buildings, _skin_depths, _near_steel]
     return [warning for check in checks for warning in check(model)]
@@ -109,12 +109,15 @@ def _sources(model: Model) -> Iterator[str]:
         yield "There is no source, so every field stays zero. Add a channel."
 
 
-def _channels(model: Model, *, landed: bool) -> Iterator[str]:
+def _channels(model: Model, *, of_strike_points: bool) -> Iterator[str]:
     """Each warning once, since the branches of a channel share its strike point."""
+    checks: list[Callable[[Model, str, Channel], Iterator[str]]] = [_strike, _record]
+    if of_strike_points:
+        checks += [_landing] if model.mesh else [_landing, _near_probes]
     yield from dict.fromkeys(
         warning
         for key, channel in model.scenario.keyed_channels.items()
-        for check in (_strike, _record, *[_landing, *[_near_probes] * (not model.mesh)] * landed)
+        for check in checks
         for warning in check(model, key, channel)
     )
 

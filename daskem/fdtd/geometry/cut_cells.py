@@ -22,6 +22,7 @@ from daskem.fdtd.geometry.sheets import find_sheets
 from daskem.fdtd.geometry.solids import ON_A_NODE, last_solids
 from daskem.fdtd.geometry.stencils import Stencils, column_keys
 from daskem.fdtd.geometry.tiles import tiles
+from daskem.fdtd.grid.places import CORNERS, STEPS
 from daskem.fdtd.grid.yee import Grid, Region
 from daskem.fdtd.materials.averaging import NO_GAP
 from daskem.fdtd.ragged import distinct
@@ -90,7 +91,7 @@ class CutCells:
         """Which points, over (..., 3), are in the ground or a building. With `surface`, also those on one."""
         # A surface has some corners of a tiny cube round the point on either side of it.
         slack = 2 * ON_A_NODE * min(axis.sizes.min() for axis in self.grid.axes)
-        corners = slack * (2 * np.array(list(np.ndindex(2, 2, 2))) - 1)
+        corners = slack * (2 * CORNERS - 1)
         found = self.material_at(np.asarray(points, float)[..., None, :] + corners) > 0
         return np.asarray(found.any(axis=-1) if surface else found.all(axis=-1))
 
@@ -99,8 +100,7 @@ class CutCells:
         profile, tables, count = np.empty(region.shape, np.intp), [], 0
         for tile in tiles(self.scene, self.grid, region):
             cuts = self._in_tile(tile)
-            i, j = tile.i0 - region.i0, tile.j0 - region.j0
-            profile[i : i + tile.shape[0], j : j + tile.shape[1]] = cuts.profile + count
+            profile[tile.within(region)] = cuts.profile + count
             tables.append(cuts[1:])
             count += len(cuts.material)
         return Cuts(profile, *(np.concatenate(parts) for parts in zip(*tables, strict=True)))
@@ -137,7 +137,7 @@ class CutCells:
         for wall, edges, lengths, _ in find_sheets(self.scene, self.grid, tile.grown(1)):
             # An edge's value is its place in `materials`. Its upper end is kept too, with the sign changed.
             place = np.full(len(edges.axis), float(len(materials)))
-            upper = edges.node + np.eye(3, dtype=int)[edges.axis]
+            upper = edges.node + STEPS[edges.axis]
             runs += [edges._replace(value=place), edges._replace(node=upper, value=-place)]
             materials.append(wall)
             covered.append(lengths)

@@ -4,6 +4,7 @@ import numpy as np
 import shapely
 
 from daskem.fdtd.geometry.scene import Scene
+from daskem.fdtd.ragged import expand
 
 AIR, GROUND, BUILDING = range(3)
 MASK_ATTRIBUTES = {
@@ -42,9 +43,8 @@ def _mask_at(
     i0, i1 = np.searchsorted(x, west, "right"), np.searchsorted(x, east)
     j0, j1 = np.searchsorted(y, south, "right"), np.searchsorted(y, north)
     rows, columns = (i1 - i0).clip(0), (j1 - j0).clip(0)
-    counts = rows * columns
-    building = np.repeat(np.arange(len(counts)), counts)
-    i, j = np.divmod(np.arange(len(building)) - (counts.cumsum() - counts)[building], columns[building])
+    building, point = expand(np.zeros_like(rows), rows * columns)
+    i, j = np.divmod(point, columns[building])
     i, j = i + i0[building], j + j0[building]
     inside = shapely.contains_xy(buildings.outline[building], x[i], y[j])
     building, i, j = building[inside], i[inside], j[inside]

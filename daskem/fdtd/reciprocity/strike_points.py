@@ -151,7 +151,7 @@ class StrikePoints:
         """Those in a region's columns, with their sites alone. Columns beyond the domain have no value."""
         part, site = self.region.overlap(region), np.full(region.shape, -1)
         if part.size:
-            site[_slices(part, region)] = self.site[_slices(part, self.region)]
+            site[part.within(region)] = self.site[part.within(self.region)]
         used, site = np.unique(np.r_[-1, site.ravel()], return_inverse=True)
         return StrikePoints(region, [self.sites[n] for n in used[1:]], site[1:].reshape(region.shape) - 1)
 
@@ -160,10 +160,6 @@ class StrikePoints:
         for points in _groups(site := self.site.T.ravel()):
             if site[points[0]] >= 0:
                 yield self.sites[site[points[0]]], points
-
-
-def _slices(part: Region, whole: Region) -> tuple[slice, slice]:
-    return slice(part.i0 - whole.i0, part.i1 - whole.i0), slice(part.j0 - whole.j0, part.j1 - whole.j0)
 
 
 def _groups(keys: np.ndarray) -> list[np.ndarray]:
@@ -227,7 +223,7 @@ def _at_levels(
     for first in range(region.i0, region.i1, rows):
         strip = region._replace(i0=first, i1=min(first + rows, region.i1))
         padded = strip.grown(1).overlap(grid.columns)
-        nodes, own = mark(scene, grid, padded)[_slices(strip, padded)], _slices(strip, region)
+        nodes, own = mark(scene, grid, padded)[strip.within(padded)], strip.within(region)
         found[own] = np.take_along_axis(nodes, k[own], 2)
     return np.moveaxis(found, 2, 0)
 

@@ -15,6 +15,7 @@ from daskem.fdtd.geometry.cut_cells import CutCells
 from daskem.fdtd.geometry.reinforcement import nearest_node, reinforcement_edges
 from daskem.fdtd.geometry.scene import Scene
 from daskem.fdtd.geometry.solids import TOUCHING, Solids
+from daskem.fdtd.grid.places import CORNERS, STEPS
 from daskem.fdtd.grid.yee import Grid, Region
 from daskem.fdtd.sources.deposition import NEGLIGIBLE, cell_crossings, edge_densities
 from daskem.fdtd.sources.waveforms import Excitation, RunningMeans
@@ -126,7 +127,7 @@ class ChannelBase:
             level = int(nearest_node(grid.z, np.array(point[2])))
             self._point, self._conducts = (*point[:2], float(grid.z.nodes[level])), steel
             cell[2] = min(level, grid.z.cells - 1)
-        self._corners = np.array(list(np.ndindex(2, 2, 2))) + cell
+        self._corners = CORNERS + cell
 
     @property
     def point(self) -> Point:
@@ -178,7 +179,7 @@ def steel_nodes(scene: Scene, grid: Grid, region: Region) -> np.ndarray:
     """Over (i, j, k), the nodes of steel meshes."""
     nodes = np.zeros((*region.shape, len(grid.z.nodes)), bool)
     starts, axis, _ = reinforcement_edges(scene, grid, region.grown(1))
-    ends = np.r_[starts, starts + np.eye(3, dtype=int)[axis]]
+    ends = np.r_[starts, starts + STEPS[axis]]
     nodes[*(ends[region.holds(*ends.T[:2])] - (region.i0, region.j0, 0)).T] = True
     return nodes
 
