@@ -29,7 +29,7 @@ PANEL_POINTS = 12
 
 
 class _Ray(NamedTuple):
-    """A current of ``(value + slope u) exp(-u/decay) exp(-s (delay + u/speed))`` at u above `height`."""
+    """A current of ``(value + slope l) exp(-l/decay) exp(-s (delay + l/speed))`` at l above `height`."""
 
     height: float
     delay: float

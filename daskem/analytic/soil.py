@@ -39,8 +39,8 @@ def downward_wave(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The TM wave in layered ground under a surface H of 1, for each radial wavenumber λ in 1/m.
 
-    Each layer is a transmission line with the propagation constant u = sqrt(λ² + γ²) and the impedance u / (s
-    ε0 ε_r). The last has no bottom.
+    Each layer is a transmission line with the propagation constant u = sqrt(λ² + γ²) and the impedance
+    u / (s ε0 ε_r). The last has no bottom.
 
     Returns the surface impedance times s eps0, and over (3, depth, wavenumber): s eps0 Er, H / eps_r and H.
     """

@@ -116,7 +116,7 @@ class Model:
 
     @cached_property
     def meshed_scene(self) -> Scene:
-        """A struck building is not meshed: the currents of the tower model stand for it."""
+        """The scene as bounded by the domain, less the buildings for which the tower model stands."""
         return bounded_scene(self.scenario, without_towers(self.scenario, self.scene, self.wiring.struck))
 
     @cached_property

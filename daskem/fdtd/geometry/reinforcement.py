@@ -82,7 +82,10 @@ def reinforcement_edges(scene: Scene, grid: Grid, region: Region) -> SheetEdges:
 
 
 def nearest_node(line: Axis, at: np.ndarray) -> np.ndarray:
-    """Both are rounded, so that a wall midway between two nodes goes to one of them all along."""
+    """The index of the node nearest to each coordinate in m.
+
+    They are rounded, so that a wall midway between two nodes goes to one of them all along.
+    """
     return np.searchsorted(line.centres.round(9), np.round(at, 9))
 
 

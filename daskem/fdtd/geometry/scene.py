@@ -371,7 +371,10 @@ class _SceneBuilder:
 
 
 def _regions_clipped(solids: Solids, half_size: np.ndarray) -> Solids:
-    """A distant strike's field arrives over the ground's own layers, so no region may leave the domain."""
+    """A distant strike's field arrives over the ground's own layers, so no region may leave the domain.
+
+    Nor may one reach the CPML below, so none is deeper than the domain's longer side.
+    """
     outline = solids.outline.copy()
     crossing = (np.abs(shapely.bounds(outline)) > np.tile(half_size, 2)).any(axis=1) & solids.top_follows
     cut = shapely.intersection(outline[crossing], shapely.box(*-half_size, *half_size))

@@ -55,7 +55,7 @@ def build_grid(
 ) -> Grid:
     """A scenario's grid, on a chosen mesh or else in its stated cells.
 
-    Beyond those it depends on the domain, ground, wires and channel's height, not on outputs or the duration.
+    Beyond those it depends on the domain, ground, buildings, wires and channels, not on outputs or duration.
     To rebuild a stored grid, `extend` replaces the rule for the cells between the domain and the CPML,
     `levels` refines z, and `step_factor` shortens the time step.
     """
@@ -65,14 +65,14 @@ def build_grid(
     top = mesh.nodes[2][-1] if mesh else height + math.ceil(scene.relief / cell[2]) * cell[2]
     polylines, _ = lay_out(scenario, scene)
     segments = Segments.of([polyline.points for polyline in polylines])
-    on_wires = [np.r_[wanted_nodes(segments, axis), sheet_planes(scene.solids, axis)] for axis in range(3)]
+    wanted = [np.r_[wanted_nodes(segments, axis), sheet_planes(scene.solids, axis)] for axis in range(3)]
     if mesh:
         (x, y, air), in_soil = map(np.array, mesh.nodes), list(mesh.soil)
     else:
         fine = [refined(domain, axis) for axis in range(3)]
         in_soil = fine[2] = [*fine[2], *levels, *over_shallow_wires(segments, scene, cell[2])]
         x, y, air = (
-            snap_nodes(graded_nodes(low, high, cell[axis], fine[axis]), on_wires[axis])
+            snap_nodes(graded_nodes(low, high, cell[axis], fine[axis]), wanted[axis])
             for axis, (low, high) in enumerate([(-width / 2, width / 2), (-length / 2, length / 2), (0, top)])
         )
     across = np.diff(x).min() ** -2 + np.diff(y).min() ** -2
@@ -82,7 +82,7 @@ def build_grid(
     buried = -np.r_[segments.tails, segments.heads][:, 2].min(initial=0)
     thinnest = thinnest_cell(soil.eps_r, soil.sigma, limit, across)
     grading = mesh.soil_grading if mesh else SOIL_GRADING
-    depths = snap_nodes(soil.depths(domain, cell[2], in_soil, thinnest, buried, grading), -on_wires[2])
+    depths = snap_nodes(soil.depths(domain, cell[2], in_soil, thinnest, buried, grading), -wanted[2])
     if len(depths) > 1:
         limit = min(limit, soil_cfl_limit(soil.eps_r, soil.sigma, across + np.diff(depths).min() ** -2))
     z = np.r_[-depths[:0:-1], air]

@@ -26,7 +26,7 @@ def ground_levels(scene: Scene, grid: Grid) -> int:
 @dataclass(frozen=True, eq=False)
 class DebyePoles(Feature):
     times: np.ndarray
-    """Of relaxation, in s."""
+    """Of relaxation, in s. That of the reinforcement's Drude pole is infinite."""
     scene: Scene
     grid: Grid
 

@@ -21,4 +21,4 @@ class Media:
     mu_r: np.ndarray
     """Relative permeability at Hx, Hy and Hz."""
     delta_eps: np.ndarray
-    """The strength of each of the scene's Debye poles, over (profile, pole, axis, k)."""
+    """Each pole's strength Δε, over (profile, pole, axis, k). For a Drude pole it is ω_p² in 1/s²."""

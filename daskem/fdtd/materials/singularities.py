@@ -16,7 +16,7 @@ import numpy as np
 from daskem.fdtd.geometry.edge_runs import EdgeRuns
 from daskem.fdtd.geometry.salient_edges import Wedges, salient_edges
 from daskem.fdtd.geometry.scene import Scene
-from daskem.fdtd.grid.places import cell_sizes
+from daskem.fdtd.grid.places import STEPS, cell_sizes
 from daskem.fdtd.grid.yee import Grid, Region
 from daskem.fdtd.materials.averaging import NO_GAP, averaged_quantities
 
@@ -26,8 +26,8 @@ LEAST_FACTOR, GREATEST_FACTOR, FACTOR_STEP = 0.5, 4, 1 / 128
 """Factors are kept within bounds, and rounded so that like columns share a profile."""
 LEAST_SHARE = 0.05
 """An edge that carries less than this share of a node's flux is left alone."""
-STEPS = np.r_[np.eye(3, dtype=int), -np.eye(3, dtype=int)]
-"""From a node to its six neighbours."""
+WAYS = np.r_[STEPS, -STEPS]
+"""From a node to its six neighbours, in the order of `wedge_fluxes`."""
 
 
 def edge_factors(scene: Scene, grid: Grid, region: Region) -> EdgeRuns:
@@ -47,7 +47,7 @@ def edge_factors(scene: Scene, grid: Grid, region: Region) -> EdgeRuns:
     factor = 1 + np.rint((factor - 1) * screening[nodes[:, 0]] / FACTOR_STEP) * FACTOR_STEP
 
     way, item = np.nonzero(is_down & (factor != 1))
-    wedge, node = nodes[item, 0], nodes[item, 1:] + np.minimum(STEPS, 0)[way]
+    wedge, node = nodes[item, 0], nodes[item, 1:] + np.minimum(WAYS, 0)[way]
     return _beside(wedges, wedge, EdgeRuns(node, way % 3, np.ones_like(way), factor[item]), grid)
 
 
@@ -79,7 +79,7 @@ def _fluxes(wedges: Wedges, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     lines = np.array([axis.nodes.take(np.arange(max(grid.shape) + 1), mode="clip") for axis in grid.axes])
     nodes = np.empty((nodes_near(frames, low, high, lines, np.empty((0, 4), np.intp)), 4), np.intp)
     nodes_near(frames, low, high, lines, nodes)
-    flux = np.zeros((len(STEPS), len(nodes)))
+    flux = np.zeros((len(WAYS), len(nodes)))
     edge_fluxes(frames, wedges.half_angle, nodes, lines, flux)
     return nodes, flux
 
@@ -92,7 +92,7 @@ def _balanced(nodes: np.ndarray, flux: np.ndarray, grid: Grid) -> tuple[np.ndarr
     # An edge that comes from another node of the same wedge has that node's factor.
     strides = np.cumprod([1, *np.add(grid.shape[::-1], 1)])[::-1]
     keys, (way, node) = nodes @ strides, np.nonzero(flux < 0)
-    wanted = keys[node] + (STEPS @ strides[1:])[way]
+    wanted = keys[node] + (WAYS @ strides[1:])[way]
     source = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
     linked, factor = -flux[way, node] * (keys[source] == wanted), np.ones(len(keys))
     for _ in range(SWEEPS):

@@ -67,9 +67,9 @@ def thinnest_cell(eps_r: np.ndarray, sigma: np.ndarray, step: float, across: flo
 
         Δz = (ε_r / (c Δt)² − 1/Δx² − 1/Δy²)^(−1/2),    ε_r = the least max(eps_r, σ Δt / (2 ε0))
 
-    Waves are slow in soil, so its cells may be thin. A good conductor may also be given the permittivity σ Δt
-    / 2, which delays its current by only half a step. Its thinnest cell is then the depth to which a field
-    diffuses in a step, so every skin depth that the time step can follow is resolved.
+    Waves are slow in soil, so its cells may be thin. A good conductor may also be given the permittivity
+    σ Δt / 2, which delays its current by only half a step. Its thinnest cell is then the depth to which a
+    field diffuses in a step, so every skin depth that the time step can follow is resolved.
     """
     least = np.maximum(eps_r, sigma * step / (2 * EPS0)).min(initial=np.inf)
     return (least / (C0 * step) ** 2 - across) ** -0.5
@@ -153,10 +153,9 @@ def fit_surface_edges(materials: Materials, column: GroundColumn, cell: float) -
 def _admittance(column: GroundColumn, shunt: np.ndarray, series: np.ndarray, depth: float) -> np.ndarray:
     """H/E in S of a plane wave at a depth in m, given each layer's y = σ + s ε and z = s μ.
 
-    From the bottom up, each layer of thickness d is a transmission line, with Y0 = sqrt(y/z) and γ = sqrt(y
-    z):
+    From the bottom up, each layer of thickness d is a transmission line:
 
-        Y <- Y0 (Y + Y0 tanh γd) / (Y0 + Y tanh γd)
+        Y <- Y0 (Y + Y0 tanh γd) / (Y0 + Y tanh γd),    Y0 = sqrt(y / z),    γ = sqrt(y z)
     """
     own = np.sqrt(shunt / series)
     found = own[-1]

@@ -18,7 +18,7 @@ from daskem.scenario.base import Part
 from daskem.scenario.currents import Waveform
 
 FEWEST_STEPS_PER_SAMPLE = 4
-"""A record whose samples lie further apart than this is followed by the steps as it is."""
+"""A record whose samples lie this many steps apart, or more, is used as it is."""
 MEAN_POINTS = 8
 TAPS = np.array([-11, 24, 70, 24, -11]) / 96
 

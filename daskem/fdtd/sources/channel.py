@@ -86,7 +86,7 @@ def strike_sources(
 
 
 def without_towers(scenario: Scenario, scene: Scene, feet: Mapping[str, object]) -> Scene:
-    """The scene less the buildings that are struck by name, for which the tower model's currents stand."""
+    """The scene less the unreinforced buildings that are struck by name: the tower model stands for them."""
     for name in {channel.strikes for key, channel in scenario.keyed_channels.items() if key not in feet}:
         scene = scene.without(name) if name and not scene.is_reinforced(name) else scene
     return scene
