@@ -48,7 +48,7 @@ def diagnose(model: Model, *, of_strike_points: bool = True) -> list[str]:
         return [
             *_outputs(model),
             *_sources(model),
-            *(each for keyed in channels for each in _strike(model, *keyed)),
+            *(each for keyed in channels for check in (_strike, _record) for each in check(model, *keyed)),
         ]
     checks: list[Callable[[Model], Iterator[str]]] = [
         _boundary,
@@ -212,7 +212,7 @@ def count_small_buildings(model: Model) -> int:
         low, high = bounds[:, axis], bounds[:, axis + 2]
         cells = model.grid.axes[axis].sizes[cell_of(model.grid, axis, (low + high) / 2)]
         small |= high - low < cells * (1 - ON_A_NODE)
-    return int(small.sum())
+    return int(small[(scene.buildings.material > 0) | (scene.buildings.reinforcement > 0)].sum())
 
 
 def _small_buildings(model: Model) -> Iterator[str]:

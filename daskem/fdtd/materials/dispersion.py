@@ -34,15 +34,17 @@ class DebyePoles(Feature):
         return BlockPoles(pole_rates(self.times, self.grid.dt), block)
 
     def state_sizes(self) -> list[StateSize]:
-        """Every pole has state in dispersive ground, and in the columns of reinforced buildings."""
-        grid, steel = self.grid, self.scene.solids.take(self.scene.solids.reinforcement > 0)
+        """Every pole has state in dispersive ground, and in the columns of buildings with any pole."""
+        grid, buildings = self.grid, self.scene.buildings
+        is_dispersive = self.scene.materials.delta_eps[buildings.material].any(axis=1)
+        with_poles = buildings.take(is_dispersive | (buildings.reinforcement > 0))
         in_ground = ground_levels(self.scene, grid) * bool(np.isfinite(self.times).any())
         sizes = [StateSize(3 * len(self.times) * in_ground)]
-        if len(steel.top):
-            west, south, east, north = shapely.bounds(steel.outline).T[..., None]
+        if len(with_poles.top):
+            west, south, east, north = shapely.bounds(with_poles.outline).T[..., None]
             x = (west - grid.x.duals < grid.x.nodes) & (grid.x.nodes < east + grid.x.duals)
             y = (south - grid.y.duals < grid.y.nodes) & (grid.y.nodes < north + grid.y.duals)
-            levels = whole_vectors(np.searchsorted(grid.z.centres, steel.top) + 1) - in_ground
+            levels = whole_vectors(np.searchsorted(grid.z.centres, with_poles.top) + 1) - in_ground
             mean = (
                 (x.sum(axis=1) * y.sum(axis=1))
                 @ levels.clip(0)

@@ -208,8 +208,17 @@ def _landings(scene: Scene, x: np.ndarray, y: np.ndarray) -> np.ndarray:
             for half in np.array_split(points, 2):
                 land(half)
 
-    for points in map(np.array, alike.values()):
-        land(points[np.lexsort((points, ground[points]))])
+    outlines = scene.buildings.outline
+    cutters = shapely.STRtree(outlines[scene.buildings.material == 0])
+    for solids, listed in alike.items():
+        points, plan = np.array(listed), outlines[solids[0]]
+        cuts = cutters.geometries[cutters.query(plan, "overlaps")]
+        parts = shapely.STRtree([plan, *shapely.get_parts(plan.difference(shapely.union_all(cuts)))])
+        point, part = parts.query(shapely.points(x[points], y[points]), "intersects")
+        label = np.zeros(len(points), int)
+        np.maximum.at(label, point, part)
+        for some in (points[group] for group in _groups(label)):
+            land(some[np.lexsort((some, ground[some]))])
     return found
 
 
