@@ -1,7 +1,6 @@
 """A map's files, from any store or archive, as a path that GDAL can open."""
 
 import gzip
-import io
 import json
 import zipfile
 import zlib
@@ -9,7 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from typing import IO, Any
+from typing import IO
 
 from daskem.errors import StoreError
 from daskem.geodata.projection import MapError, some
@@ -91,32 +90,9 @@ def _download(location: Location, folder: Path) -> None:
             file.write(piece)
 
 
-class RangeReader(io.RawIOBase):
-    """A file on a store, of which only the bytes that a library reads are fetched."""
-
-    def __init__(self, location: Location) -> None:
-        self.location, self.length, self.position = location, location.size(), 0
-
-    @staticmethod
-    def suits(location: Location) -> bool:
-        """Whether a file is remote, too large to fetch whole, and on a server that sends ranges."""
-        return not location.is_local and location.size() > PIECE and len(location.read(0, 1)) == 1
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self.position = offset + (0, self.position, self.length)[whence]
-        return self.position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.location.read(self.position, self.position + len(buffer))
-        buffer[: len(data)] = data
-        self.position += len(data)
-        return len(data)
+def is_read_in_ranges(location: Location) -> bool:
+    """Whether a file is remote, too large to fetch whole, and on a server that sends ranges."""
+    return not location.is_local and location.size() > PIECE and len(location.read(0, 1)) == 1
 
 
 def gdal_path(path: Path, suffixes: Collection[str], stem: str | None = None) -> str:

@@ -16,9 +16,18 @@ import numpy as np
 import shapely
 
 from daskem.geodata import geojson
-from daskem.geodata.files import DAMAGE, RangeReader, gdal_path, local_copy, public_name, suffix_of, unpacked
+from daskem.geodata.files import (
+    DAMAGE,
+    gdal_path,
+    is_read_in_ranges,
+    local_copy,
+    public_name,
+    suffix_of,
+    unpacked,
+)
 from daskem.geodata.projection import MapError, some
 from daskem.io import Location
+from daskem.io.range_reader import RangeReader
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -262,7 +271,7 @@ def _open_parquet(parts: list[Location]) -> Iterator[Layer]:
 
     with ExitStack() as stack:
         sources = [
-            RangeReader(p) if RangeReader.suits(p) else stack.enter_context(local_copy(p)) for p in parts
+            RangeReader(p) if is_read_in_ranges(p) else stack.enter_context(local_copy(p)) for p in parts
         ]
         try:
             files = [stack.enter_context(pq.ParquetFile(source)) for source in sources]

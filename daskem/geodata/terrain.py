@@ -13,10 +13,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from daskem.errors import import_extra
-from daskem.geodata.files import DAMAGE, RangeReader, gdal_path, local_copy, public_name, sidecars, unpacked
+from daskem.geodata.files import (
+    DAMAGE,
+    gdal_path,
+    is_read_in_ranges,
+    local_copy,
+    public_name,
+    sidecars,
+    unpacked,
+)
 from daskem.geodata.projection import GIVE_CRS, MapError, Site, parse_crs, some, transform
 from daskem.geodata.units import GIVE_UNIT, metres_in, unstated_unit, vertical_unit
 from daskem.io import Location
+from daskem.io.range_reader import RangeReader
 from daskem.scenario import Terrain
 
 if TYPE_CHECKING:
@@ -84,7 +93,7 @@ def _opened(location: Location) -> Iterator[Any]:
         stack.enter_context(warnings.catch_warnings(action="ignore", category=UserWarning))
         # Without this GDAL drops the vertical system, and so the unit, of a GeoTIFF of version 1.0.
         stack.enter_context(rasterio.Env(GTIFF_REPORT_COMPD_CS=True))
-        if public_name(location).lower().endswith((".tif", ".tiff")) and RangeReader.suits(location):
+        if public_name(location).lower().endswith((".tif", ".tiff")) and is_read_in_ranges(location):
             remote = {public_name(file): file for file in [location, *sidecars(location)]}
             path, opener, local = public_name(location), open_remote, None
         else:

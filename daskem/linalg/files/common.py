@@ -21,6 +21,7 @@ from numpy.typing import DTypeLike
 
 from daskem.errors import StoreError
 from daskem.io import Location
+from daskem.io.range_reader import RangeReader
 from daskem.linalg.engine import ops, running
 from daskem.linalg.engine.job import Job
 from daskem.linalg.engine.layout import (
@@ -40,30 +41,9 @@ from daskem.linalg.matrix import Matrix, numeric
 Read = Callable[[range, range], Array]
 
 
-class _Seekable(io.RawIOBase):
-    def __init__(self, location: Location) -> None:
-        self.location, self.position = location, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self.position = offset + (self.location.size() if whence == io.SEEK_END else whence * self.position)
-        return self.position
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.location.read(self.position, self.position + len(buffer))
-        buffer[: len(data)] = data
-        self.position += len(data)
-        return len(data)
-
-
 def opened(location: Location) -> Any:
     """What a library can open: the local path, or a file object with the store's retries."""
-    return location.path if location.is_local else io.BufferedReader(_Seekable(location), 2**16)
+    return location.path if location.is_local else io.BufferedReader(RangeReader(location), 2**16)
 
 
 def is_gzipped(location: Location) -> bool:
