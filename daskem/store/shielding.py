@@ -5,6 +5,7 @@ import zarr
 
 from daskem.fdtd.model import Model
 from daskem.fdtd.monitors.peaks import PeakMonitor, shielding_name
+from daskem.store.chunks import open_to_write
 from daskem.store.result_store import ResultStore
 
 
@@ -17,7 +18,7 @@ def write_shielding(model: Model, store: ResultStore, reference: ResultStore) ->
                 zarr.open_array(run, path=f"{monitor.group}/{field}", mode="r") for run in (shielded, bare)
             )
             path = f"{monitor.group}/{shielding_name(field)}"
-            decibels = zarr.open_array(store.location.zarr_store(), path=path, mode="r+")
+            decibels = open_to_write(store.location.zarr_store(), path)
             for chunk in np.ndindex(inside.cdata_shape):
                 found, unshielded = np.asarray(inside.blocks[chunk]), np.asarray(outside.blocks[chunk])
                 # Where no field comes either way, nothing is shielded.
