@@ -46,7 +46,7 @@ def subtract_parts(groups: list[Footprints]) -> list[Footprints]:
     if not any(np.any(group.is_part) for group in maps):
         return groups
     outline, _, _, bottom, top, is_part, is_fixed, is_named = (
-        np.concatenate(column) for column in zip(*(group[:8] for group in maps), strict=True)
+        np.concatenate(column) for column in zip(*maps, strict=True)
     )
     name = np.array([name for group in maps for name in group.name], object)
     for whole, parts in parents(outline, is_part).items():

@@ -1,6 +1,6 @@
 """Fields, their peaks and their shielding, on a plane."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,16 +46,8 @@ def field(
     frames = [
         on_plane(at_time(stored_map(results, "snapshots", name), time), x=x, y=y, z=z) for name in names
     ]
-    planes = [
-        variable(
-            frame,
-            field
-            or choose(
-                None, sorted(map(str, frames[0]), key=lambda name: str(name).endswith("_error")), "field"
-            ),
-        ).compute()
-        for frame in frames
-    ]
+    field = field or choose(None, _errors_last(frames[0]), "field")
+    planes = [variable(frame, field).compute() for frame in frames]
     if _is_error(planes[0]):
         return _draw_errors(results, planes, limit, ax)
     values = np.concatenate([plane.values.ravel() for plane in planes])
@@ -130,8 +122,11 @@ def _draw_errors(
 
 def peak_variables(data: xr.Dataset) -> list[str]:
     """Those that `peak` draws: all but the shielding."""
-    names = [str(name) for name, values in data.items() if values.attrs["units"] != "dB"]
-    return sorted(names, key=lambda name: name.endswith("_error"))
+    return _errors_last(name for name, values in data.items() if values.attrs["units"] != "dB")
+
+
+def _errors_last(names: Iterable[object]) -> list[str]:
+    return sorted(map(str, names), key=lambda name: name.endswith("_error"))
 
 
 def variable(data: xr.Dataset, name: str) -> xr.DataArray:

@@ -70,9 +70,7 @@ def grid_times(model: Model, decomposition: Decomposition) -> Times:
     )
     stepped_share = model.cell_updates(model.steps) / (grid.cells * max(steps, 1))
     is_local = not resources.addresses and resources.gpu_memory is None
-    threads = (
-        min(resources.strength, max(CPU_COUNT / workers, 1 / workers)) if is_local else resources.strength
-    )
+    threads = min(resources.strength, CPU_COUNT / workers) if is_local else resources.strength
     step = (
         stepped_share
         * BYTE_STEP_SECONDS

@@ -9,7 +9,7 @@ from daskem.linalg.engine import connection, layout, ops, running
 from daskem.linalg.engine.job import Job
 from daskem.linalg.engine.layout import Shape, is_small, local, overlap, spans
 from daskem.linalg.engine.ops import Array
-from daskem.linalg.engine.value import Value, ValueRectangle, ancestry, bounded, mapped, plan
+from daskem.linalg.engine.value import Value, ValueRectangle, ancestry, bounded, conjugate, mapped, plan
 from daskem.linalg.tiled import blas
 
 
@@ -170,7 +170,7 @@ def _gram(a: Value, dtype: np.dtype) -> Value:
     """a @ a.conj().T in half the work: the lower triangle by panels, and then its mirror image."""
     job, n = Job(a), a.shape[0]
     cuts = layout.in_panels((n, n), dtype.itemsize, job.cluster)
-    adjoint = mapped(np.conjugate, a).T if dtype.kind == "c" else a.T
+    adjoint = conjugate(a).T
     lower, key = job.new("gram", dtype, cuts, keep=False)
     slots = job.cluster.slots + job.cluster.slots[::-1]  # Panels shrink, so they are dealt back and forth.
     for j, cols in enumerate(spans(cuts[1])):
