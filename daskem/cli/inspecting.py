@@ -61,7 +61,9 @@ def export(
     target: Annotated[
         str, Argument(help="A .nc or .h5 file for the whole run; .parquet or .csv for a table.")
     ],
-    table: Annotated[str, Option(help="The table: probes, voltages or currents.")] = "probes",
+    table: Annotated[
+        str, Option(help="The table: probes, voltages, currents, arresters or insulators.")
+    ] = "probes",
     storage_option: StorageOption = None,
 ) -> None:
     """Write a run as NetCDF, or its waveforms as Parquet or CSV."""

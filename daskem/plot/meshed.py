@@ -89,7 +89,7 @@ def line_spans(model: Model) -> np.ndarray:
     )
 
 
-def wire_edges(model: Model) -> np.ndarray:
+def wire_segments(model: Model) -> np.ndarray:
     """The ends in m of the wires' segments inside the CPML, over (segment, end, axis)."""
     if not model.on_grid.wires:
         return np.empty((0, 2, 3))

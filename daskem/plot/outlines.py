@@ -74,7 +74,7 @@ def draw_outlines(ax: Axes, scene: Scene, plane: Plane) -> None:
         missed, cut = _rings(buildings.outline[~is_cut]), _rings(buildings.outline[is_cut])
         ax.add_collection(LineCollection(missed, colors="0.45", linewidths=0.35, alpha=0.6, gid="missed"))
         if not plane.follows_ground:
-            _draw_shore(ax, scene, plane.at)
+            _draw_terrain_contour(ax, scene, plane.at)
     else:
         cut = _section(scene, plane)
     width = 0.7 if len(cut) < 500 else 0.25
@@ -92,7 +92,7 @@ def _rings(outlines: np.ndarray) -> list[np.ndarray]:
     return [shapely.get_coordinates(ring) for ring in shapely.get_rings(shapely.get_parts(outlines))]
 
 
-def _draw_shore(ax: Axes, scene: Scene, level: float) -> None:
+def _draw_terrain_contour(ax: Axes, scene: Scene, level: float) -> None:
     if 0 < level < scene.relief:
         x, y = np.linspace(-scene.surface.half_size, scene.surface.half_size, GROUND_POINTS).T
         ax.contour(x, y, scene.ground_height(x, y[:, None]), [level], colors=INK, linewidths=0.6)

@@ -97,7 +97,7 @@ class _View:
         self.model = build_model(source) if isinstance(source, Scenario) else build_model(*Setting.of(source))
         self.scenario, self.scene = self.model.scenario, self.model.scene
         self.channels = channel_paths(Setting(self.scenario, self.scene))
-        self.wires = np.r_[meshed.wire_edges(self.model), meshed.line_spans(self.model)]
+        self.wires = np.r_[meshed.wire_segments(self.model), meshed.line_spans(self.model)]
         places = np.reshape([(*probe.at, probe.z) for probe in self.scenario.all_probes], (-1, 3))
         self.probes = above_ground(self.scene, places)
         self.has_conductor = self.has_outlines = False

@@ -18,7 +18,7 @@ def _set(libraries: Sequence[LibController], counts: Sequence[int]) -> None:
 
 
 def _set_for_process(libraries: Sequence[LibController], counts: Sequence[int]) -> None:
-    """threadpoolctl obeys only the first thread to set OpenBLAS while it lives, so use a passing one."""
+    """threadpoolctl obeys only the first thread to set OpenBLAS while it lives, so use a short-lived one."""
     if [library.num_threads for library in libraries] != list(counts):
         setter = threading.Thread(target=_set, args=(libraries, counts))
         setter.start()
