@@ -65,8 +65,8 @@ def flashover_rate(
     sample = Sample(own, whole, strokes, seed)
     stresses = Stresses(whole, channel, build_scene(scenario).soil_layers, sample.possible)
     with printing_log() if chosen.progress else nullcontext(), open_pool(chosen, lambda _: None) as pool:
-        drawn = sample.chosen(_peaks(stresses, sample.pilots, pool, show=False))
-        rates = _rates(drawn, _peaks(stresses, drawn, pool, show=chosen.progress), levels)
+        drawn = sample.chosen(_peaks(stresses, sample.pilots, pool, progress=False))
+        rates = _rates(drawn, _peaks(stresses, drawn, pool, progress=chosen.progress), levels)
     return rates.assign_attrs(line=line.name, strokes=int(strokes), seed=int(seed))
 
 
@@ -100,14 +100,14 @@ def _problems(scenario: Scenario) -> Iterator[str]:
             yield f"{key}: the strokes rise straight from the ground. Remove path, start and direction."
 
 
-def _peaks(stresses: Stresses, strokes: Strokes, pool: Pool, *, show: bool) -> np.ndarray:
+def _peaks(stresses: Stresses, strokes: Strokes, pool: Pool, *, progress: bool) -> np.ndarray:
     """Dask repeats the tasks of a worker that is lost, and the results do not depend on where they run."""
     size, shared = max(STROKES_A_TASK, len(strokes.peak) // MOST_TASKS), delayed(stresses)
     batches = (strokes.take(slice(start, start + size)) for start in range(0, len(strokes.peak), size))
     tasks = [delayed(Stresses.peaks)(shared, delayed(batch, traverse=False)) for batch in batches]
     futures, done = pool.client.compute(tasks), 0
     try:
-        with stroke_progress(len(strokes.peak), pool.client.dashboard_link, show=show) as report:
+        with stroke_progress(len(strokes.peak), pool.client.dashboard_link, show=progress) as report:
             for _, peaks in as_completed(futures, loop=pool.client.loop, with_results=True):
                 report(done := done + len(peaks))
         return np.concatenate(pool.client.gather(futures))

@@ -86,8 +86,8 @@ def _circuit(segmented: SegmentedLine, soil: Sequence[Soil], dt: float) -> Circu
     assert C0 * dt <= COURANT * lengths.min() * (1 + 1e-6)
     heights = route.heights(route.points((segmented.nodes[:-1] + segmented.nodes[1:]) / 2))
     inductance = parameters.inductance(line.conductors, heights)
-    own = segmented.segment_at([0, route.length - 1e-3])
-    times, resistances = parameters.losses(line.conductors, heights[own[0] : own[1] + 1].mean(axis=0), soil)
+    first, last = segmented.segment_at([0, route.length - 1e-3])
+    times, resistances = parameters.losses(line.conductors, heights[first : last + 1].mean(axis=0), soil)
     retained = 1 / (1 + dt / (2 * times))
     resistances = resistances * retained[:, None, None]
 

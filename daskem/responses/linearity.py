@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from daskem.scenario import Channel, Scenario
 from daskem.scenario.circuits import LumpedPart
 from daskem.scenario.currents import Waveform
-from daskem.scenario.messages import Location, place
+from daskem.scenario.messages import KeyPath, place
 from daskem.scenario.wires import OverheadLine
 
 
 def nonlinear_parts(scenario: Scenario) -> Iterator[str]:
     """A problem, as `ScenarioError` lists them, for each part under which superposition fails."""
-    found: list[tuple[Location, str]] = [
+    found: list[tuple[KeyPath, str]] = [
         (("parts", n), "arrester") for n, part in enumerate(scenario.parts) if part.arrester
     ]
     for n, wire in enumerate(scenario.wires):

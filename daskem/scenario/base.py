@@ -23,7 +23,7 @@ from pydantic import (
 )
 
 from daskem.errors import ScenarioError
-from daskem.scenario.messages import Location, explain, place
+from daskem.scenario.messages import KeyPath, explain, place
 from daskem.scenario.urls import hide_credentials, is_url, without_credentials
 
 Problems = Iterator[tuple[str, str]]
@@ -159,7 +159,7 @@ def _checks(part: type[Part]) -> list[str]:
     return [name for name in dir(part) if name.startswith("check_")]
 
 
-def _parts(value: Any, location: Location) -> Iterator[tuple[Location, Part]]:
+def _parts(value: Any, location: KeyPath) -> Iterator[tuple[KeyPath, Part]]:
     if isinstance(value, Part):
         yield location, value
         value = vars(value)

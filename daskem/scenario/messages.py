@@ -12,7 +12,8 @@ from pydantic_core import ErrorDetails
 
 from daskem.scenario.urls import without_credentials
 
-Location = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
+"""The keys and indices that lead from a scenario to one of its values."""
 
 _LIMITS = {
     "greater_than": "above {gt:g}",
@@ -52,7 +53,7 @@ class Selection(tuple):
         return selection
 
 
-def place(root: BaseModel, location: Location, key: str = "") -> str:
+def place(root: BaseModel, location: KeyPath, key: str = "") -> str:
     """A place as users know it, such as ``probes[0] "street".z``."""
     return _follow(root, (*location, key) if key else location)[0]
 
@@ -80,7 +81,7 @@ def explain_toml(finding: str, text: str) -> str:
     return f"not valid TOML: {finding}. {remedy}"
 
 
-def _follow(root: BaseModel, location: Location) -> tuple[str, type[BaseModel]]:
+def _follow(root: BaseModel, location: KeyPath) -> tuple[str, type[BaseModel]]:
     """The place, and the kind of the last table on the way to it."""
     text, table = "", type(root)
     node: Any = root

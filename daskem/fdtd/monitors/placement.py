@@ -61,9 +61,9 @@ def coarsely_buried(scenario: Scenario, cut_cells: CutCells) -> Iterator[str]:
     ground, step = scene.ground_height(x, y), domain_cfl_limit(grid.cell)
     soil = cut_cells.material_at(np.column_stack([x, y, ground + depth]))
     sigma = scene.materials.sigma[soil]
-    slowness = MU0 * scene.materials.mu_r[soil] * np.where(sigma * step / EPS0 <= METAL, sigma, 0)
-    wanted = np.maximum(np.sqrt(slowness / (2 * step)), 5 / grid.cell[2]) ** -1
-    is_coarse = (slowness > 0) & (grid.z.sizes[cell_of(grid, 2, ground + depth)] > 1.5 * wanted)
+    mu_sigma = MU0 * scene.materials.mu_r[soil] * np.where(sigma * step / EPS0 <= METAL, sigma, 0)
+    wanted = np.maximum(np.sqrt(mu_sigma / (2 * step)), 5 / grid.cell[2]) ** -1
+    is_coarse = (mu_sigma > 0) & (grid.z.sizes[cell_of(grid, 2, ground + depth)] > 1.5 * wanted)
     if is_coarse.any():
         cell, names = wanted[is_coarse].min(), [f'"{buried[n].name}"' for n in np.flatnonzero(is_coarse)]
         span = f"[{(ground + depth)[is_coarse].min() - cell:.4g}, {ground[is_coarse].max():.4g}]"

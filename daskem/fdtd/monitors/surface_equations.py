@@ -34,7 +34,7 @@ UPWARDS = 5
 READABLE = np.flatnonzero((WINDOW[:, :2] <= 1).all(axis=1))
 """The nodes whose edges and faces are read: outputs may read only one column beyond a block."""
 MOST_EQUATIONS = 3 * len(READABLE)
-STEPS = 2
+MOST_STEPS = 2
 """Air is joined to the cell if so many edges lead to it, not counting those that rise.
 
 More would lead round the end of a thin wall, or over its top and down behind it.
@@ -232,11 +232,11 @@ def _find_joined_air(nodes: np.ndarray, is_corner: np.ndarray) -> None:
             is_corner[n] if has_corner else _squared_distance(nodes[n]) <= nearest * (1 + 1e-6)
         ):
             nodes[n].steps = 0
-    for steps in range(STEPS + 1):
+    for steps in range(MOST_STEPS + 1):
         for n in range(len(nodes)):
             for way in range(6 * (nodes[n].steps == steps)):
                 other, farther = nodes[NEXT[n, way // 2, way % 2]], steps + (way != UPWARDS)
-                if other.material == 0 and farther <= STEPS and not 0 <= other.steps <= farther:
+                if other.material == 0 and farther <= MOST_STEPS and not 0 <= other.steps <= farther:
                     other.steps = farther
 
 

@@ -24,7 +24,7 @@ from daskem.errors import ScenarioError
 from daskem.fdtd.geometry.cut_cells import CutCells
 from daskem.fdtd.grid.places import cell_sizes
 from daskem.fdtd.wires.contact import TOUCHING, steel_inductance, touched_conductivity
-from daskem.fdtd.wires.cross_sections import CrossSections, are_steep, cross_sections, nearest_wedges
+from daskem.fdtd.wires.cross_sections import CrossSections, are_steep, cross_sections, nearest_corners
 from daskem.fdtd.wires.meshed_walls import MeshedWalls
 from daskem.fdtd.wires.network import Network, format_point
 
@@ -78,8 +78,8 @@ def along_walls(network: Network, cut_cells: CutCells) -> AlongWalls:
         return walls
 
     wall, wire = np.where(is_metal, sections.metals, sections.conductors), np.zeros(len(near), complex)
-    wedges = nearest_wedges(wall, wire)
-    distance, normal = np.abs(wedges.nearest), -wedges.nearest / np.abs(wedges.nearest)
+    corners = nearest_corners(wall, wire)
+    distance, normal = np.abs(corners.nearest), -corners.nearest / np.abs(corners.nearest)
     # No cell at D has a node in the wall, and the image is at least as far as the cell is wide.
     cell = np.maximum(np.vecdot(np.abs(sections.vectors(normal)), sizes), widest / 2)
     obstacles = shapely.union(sections.conductors, sections.ground)
@@ -89,9 +89,9 @@ def along_walls(network: Network, cut_cells: CutCells) -> AlongWalls:
     if not (kept := has_room & (distance < NEAR * cell)).any():
         return walls
 
-    share = (wedges.potential(wire) / np.where(kept, wedges.potential(outer), 1))[kept]
+    share = (corners.potential(wire) / np.where(kept, corners.potential(outer), 1))[kept]
     near, sections, is_metal, outer = near[kept], sections.take(kept), is_metal[kept], outer[kept]
-    to_wall, normals = sections.vectors(wedges.nearest[kept]), sections.vectors(normal[kept])
+    to_wall, normals = sections.vectors(corners.nearest[kept]), sections.vectors(normal[kept])
     meshed = MeshedWalls(cut_cells, feet := middles[near] + to_wall)
     with_wall = normals * meshed.displacement(feet, normals, are_steep(spans[near]), is_metal)[:, None]
     walls.is_near[near], walls.is_metal[near], walls.share[near] = True, is_metal, share
@@ -127,11 +127,11 @@ def _outer_places(
     """The place D from the walls, and whether it is clear of others. A corner takes a move from each."""
     wire = place = np.zeros(len(walls), complex)
     for _ in range(3):
-        away = place - nearest_wedges(walls, place).nearest
+        away = place - nearest_corners(walls, place).nearest
         place = place + np.exp(1j * np.angle(away)) * (cell - np.abs(away)).clip(0)
     way = shapely.linestrings(np.outer(place.real, [0, 1]), np.outer(place.imag, [0, 1]))
     is_clear = shapely.distance(walls, shapely.points(place.real, place.imag)) > cell / 2
-    own, moved = nearest_wedges(walls, wire).potential(np.stack([wire, place]))
+    own, moved = nearest_corners(walls, wire).potential(np.stack([wire, place]))
     return place, is_clear & ~shapely.intersects(obstacles, way) & (moved >= own)
 
 
@@ -147,7 +147,7 @@ def _exact_less_meshed(
     if not len(walls):
         return np.zeros(0)
     walls = shapely.union(walls, sections.ground) if with_ground else walls
-    own, moved = (nearest_wedges(walls, at).conformal_radius(at) / radius for at in (0 * outer, outer))
+    own, moved = (nearest_corners(walls, at).conformal_radius(at) / radius for at in (0 * outer, outer))
     # A wire that is not moved keeps the Λ that its own cross-section was given.
     return np.where(share < 1, np.arccosh((own / 2).clip(1)) - share**2 * np.log(moved.clip(1)), 0)
 

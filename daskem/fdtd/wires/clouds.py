@@ -10,7 +10,7 @@ from daskem.fdtd.wires.along_walls import AlongWalls
 from daskem.fdtd.wires.lattice import Weights, edge_weights
 from daskem.fdtd.wires.subdivision import WireGraph
 
-Paths = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+CloudPaths = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 """Items, their tails and heads in m over (item, path, axis), and the current that each item's paths share."""
 
 
@@ -87,7 +87,7 @@ def segment_weights(
 
     It passes through its own two clouds on the way. What stays in a wall goes on that wall's edges.
     """
-    stops, paths = [charges.take(graph.ends[0]), *currents, charges.take(graph.ends[1])], list[Paths]()
+    stops, paths = [charges.take(graph.ends[0]), *currents, charges.take(graph.ends[1])], list[CloudPaths]()
     every = np.arange(len(graph.radius))
     for tails, heads in pairwise(stops):
         least, most = np.sort([tails.share, heads.share], axis=0)
@@ -102,7 +102,7 @@ def segment_weights(
     return path_weights(paths, grid)
 
 
-def path_weights(paths: list[Paths], grid: Grid) -> Weights:
+def path_weights(paths: list[CloudPaths], grid: Grid) -> Weights:
     """The sum of the currents on each edge, for each item."""
     found = []
     for item, tails, heads, amperes in paths:

@@ -105,14 +105,14 @@ def _painted(
     return sections
 
 
-class Wedges(NamedTuple):
+class WallCorners(NamedTuple):
     """Conductors that each have two plane faces, with the angle π/ν of air between them.
 
     The map ζ = z^ν, with z from the vertex, opens such a wedge into a plane, where a wire has one image.
     """
 
     nearest: np.ndarray
-    """The conductor's point that is nearest to the place for which the wedge was found."""
+    """The conductor's point that is nearest to the place for which the corner was found."""
     vertex: np.ndarray
     face: np.ndarray
     """The direction of the face from which the air lies clockwise."""
@@ -135,7 +135,7 @@ class Wedges(NamedTuple):
         return 2 * distance * np.sin(angle) / self.power
 
 
-def nearest_wedges(sections: np.ndarray, places: np.ndarray) -> Wedges:
+def nearest_corners(sections: np.ndarray, places: np.ndarray) -> WallCorners:
     """Each section's side that is nearest to a place outside it, with the side that meets its nearer end."""
     polygons, section = shapely.get_parts(shapely.simplify(sections, 1e-9), return_index=True)
     rings, polygon = shapely.get_rings(shapely.orient_polygons(polygons), return_index=True)
@@ -152,4 +152,4 @@ def nearest_wedges(sections: np.ndarray, places: np.ndarray) -> Wedges:
     leaving = np.where(along[side] < 0.5, side, np.argsort(before)[side])
     turn = np.angle(spans[leaving] / spans[before[leaving]])
     face = spans[leaving] / np.abs(spans[leaving])
-    return Wedges(nearest[side], tails[leaving], face, np.pi / (np.pi + turn))
+    return WallCorners(nearest[side], tails[leaving], face, np.pi / (np.pi + turn))

@@ -58,25 +58,25 @@ def holland_wires(
     graph: WireGraph, walls: AlongWalls, struck: np.ndarray, parts: np.ndarray, cut_cells: CutCells
 ) -> HollandWires:
     """`struck` are the nodes at which channels start, and `parts` counts each segment's lumped parts."""
-    grid, wires = cut_cells.grid, _Setting(graph, walls, struck, cut_cells)
-    charge_clouds, current_clouds = beside_walls(graph, walls, wires.clouds, wires.touched == 0, struck)
+    grid, embedded = cut_cells.grid, _EmbeddedGraph(graph, walls, struck, cut_cells)
+    charge_clouds, current_clouds = beside_walls(graph, walls, embedded.clouds, embedded.touched == 0, struck)
     weights = segment_weights(graph, walls, charge_clouds, current_clouds, grid)
     is_outer = (weights.node == 0) | (weights.node == grid.shape)
     weights = weights.take(~(is_outer & (STEPS[weights.axis] == 0)).any(axis=1))
-    inductance, moves = wires.inductance(), (charge_clouds.outer - wires.clouds)[:, 0]
-    charges = wires.charges(moves)
-    moved = wires.charge_energy(charges)
-    in_place = wires.charge_energy(wires.charges(0 * moves)) if moves.any() else moved
+    inductance, moves = embedded.inductance(), (charge_clouds.outer - embedded.clouds)[:, 0]
+    charges = embedded.charges(moves)
+    moved = embedded.charge_energy(charges)
+    in_place = embedded.charge_energy(embedded.charges(0 * moves)) if moves.any() else moved
 
     def constants(lost: np.ndarray | float) -> HollandWires:
-        medium = wires.medium(in_place + lost, moved + lost, inductance)
+        medium = embedded.medium(in_place + lost, moved + lost, inductance)
         found = stabilised(inductance, EPS0 * medium[:, 0], graph.ends, weights, parts, grid)
         return HollandWires(charge_clouds, weights, found, medium)
 
-    return constants(wires.energy_lost_to(constants(0), charges))
+    return constants(embedded.energy_lost_to(constants(0), charges))
 
 
-class _Setting:
+class _EmbeddedGraph:
     """A graph among the materials. *Halves* are the segments' halves: those at the tails, then the heads."""
 
     def __init__(self, graph: WireGraph, walls: AlongWalls, struck: np.ndarray, cut_cells: CutCells) -> None:
@@ -100,8 +100,8 @@ class _Setting:
         moved, is_found = into_conductors(cut_cells, self.clouds[self.conducts].reshape(-1, 3))
         self.clouds[self.conducts] = moved.reshape(-1, *self.clouds.shape[1:])
         self.conducts[self.conducts] = is_found.reshape(-1, self.clouds.shape[1]).all(axis=1)
-        on_steel, is_bonded = onto_reinforcement(cut_cells, graph.points)
-        self.clouds[is_bonded] = self.free_clouds[is_bonded] = on_steel[is_bonded, None]
+        on_sheet, is_bonded = onto_reinforcement(cut_cells, graph.points)
+        self.clouds[is_bonded] = self.free_clouds[is_bonded] = on_sheet[is_bonded, None]
         self.conducts[is_bonded], self.touched[is_bonded] = True, np.inf
         self.places = onto_planes(in_cells(self.grid, graph.points))
         self.is_shorted = self.conducts & np.isinf(self.touched)

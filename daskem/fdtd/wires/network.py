@@ -121,12 +121,12 @@ class Network:
 
     def _nearest(self, point: np.ndarray, polylines: np.ndarray, reach: float) -> np.ndarray:
         """The rows of `routes` of the chosen polylines that are nearest to a point, if any is in reach."""
-        (tree, widest), place = self._search, in_cells(self.grid, point)
-        rows = np.array(tree.query_ball_point(place, widest, return_sorted=True), int)
+        (tree, widest), at = self._search, in_cells(self.grid, point)
+        rows = np.array(tree.query_ball_point(at, widest, return_sorted=True), int)
         rows = rows[polylines[self.routes.polyline[rows]]]
         segment = self.routes.segment[rows]
         nearest = self.segments.take(segment).nearest(point[None])
-        gaps = np.linalg.norm(in_cells(self.grid, nearest) - place, axis=1)
+        gaps = np.linalg.norm(in_cells(self.grid, nearest) - at, axis=1)
         within = (gaps <= reach) | (np.linalg.norm(nearest - point, axis=1) <= self.graph.radius[segment])
         return rows[within & (gaps <= gaps[within].min(initial=np.inf) + 1e-6)]
 
