@@ -13,6 +13,7 @@ from daskem.fdtd.diagnostics import diagnose
 from daskem.fdtd.model import Model
 from daskem.io import Location
 from daskem.options import RunOptions
+from daskem.responses.continuing import continues
 from daskem.responses.linearity import input_current, problems_of_response
 from daskem.responses.step_run import WITHOUT_MAPS, StepRun, is_begun, step_model
 from daskem.runtime import resuming
@@ -57,7 +58,7 @@ def run_response(scenario: Scenario, location: Location, options: RunOptions) ->
     if problems := list(problems_of_response(scenario)):
         raise ScenarioError(problems)
     store = ResultStore(location, has_fields=False)
-    if _continues(scenario, store, options.overwrite):
+    if continues(scenario, store, options.overwrite, _is_response):
         return resume_response(location, scenario, None, options)
     model = model_within_reach(scenario, options)
     for note in model.notes:
@@ -68,7 +69,7 @@ def run_response(scenario: Scenario, location: Location, options: RunOptions) ->
         log.warning("A response keeps no snapshots or peaks. Use %s for those.", call_of("run"))
     first = step_model(model)
     with pool_for(first, location, options) as pool, store.lease:
-        store.check_replaceable(options.overwrite or _continues(scenario, store, overwrite=False))
+        store.check_replaceable(options.overwrite or continues(scenario, store, False, _is_response))
         with Interrupts() as interrupts:
             store.clear()
             store.describe(status="running", **_attributes(scenario, first))
@@ -101,16 +102,8 @@ def workers_for(store: ResultStore, options: RunOptions) -> AbstractContextManag
     return open_pool(options, lambda resources: None) if store.attributes()["cells"] else nullcontext()
 
 
-def _continues(scenario: Scenario, store: ResultStore, overwrite: bool) -> bool:
-    """Whether the store holds this response, and it is to be kept. Refuses one that may not be replaced.
-
-    `overwrite` does not restart an unfinished one, since a batch job repeats its command as it stands.
-    """
-    found = store.own_attributes() or {}
-    is_same = "response" in found and not Scenario.from_dict(found["scenario"]).differences(scenario)
-    is_kept = is_same and not (overwrite and found["status"] == "complete")
-    store.check_replaceable(overwrite or is_kept)
-    return is_kept
+def _is_response(attributes: dict[str, Any]) -> bool:
+    return "response" in attributes
 
 
 def _attributes(scenario: Scenario, model: Model) -> dict[str, Any]:

@@ -25,6 +25,7 @@ from daskem.fdtd.reciprocity.adjoint import Quantity, ReciprocalModel, column_su
 from daskem.fdtd.reciprocity.column_sums import ColumnSums
 from daskem.io import Location
 from daskem.options import RunOptions
+from daskem.responses.continuing import continues
 from daskem.responses.linearity import independent_sources, nonlinear_parts
 from daskem.responses.strike_waveforms import write_waveforms
 from daskem.runtime import resuming
@@ -132,7 +133,7 @@ def run_strike_map(
     fields, store = chosen_fields(fields), ResultStore(location, has_fields=False)
     if found := list(problems(scenario)):
         raise ScenarioError(found)
-    if _continues(scenario, fields, store, options.overwrite):
+    if continues(scenario, store, options.overwrite, partial(_is_map_of, fields)):
         resume_strike_map(location, scenario, None, options)
         return
     model = map_model(scenario)
@@ -184,17 +185,8 @@ def map_strikes(
     job.carry_out(store, pool, interrupts)
 
 
-def _continues(scenario: Scenario, fields: list[str], store: ResultStore, overwrite: bool) -> bool:
-    """Whether the store holds this map, and it is to be kept. Refuses one that may not be replaced.
-
-    `overwrite` does not restart an unfinished one, since a batch job repeats its command as it stands.
-    """
-    found = store.own_attributes() or {}
-    is_same = found.get("strike_map", {}).get("fields") == fields
-    is_same = is_same and not Scenario.from_dict(found["scenario"]).differences(scenario)
-    is_kept = is_same and not (overwrite and found["status"] == "complete")
-    store.check_replaceable(overwrite or is_kept)
-    return is_kept
+def _is_map_of(fields: list[str], attributes: dict[str, Any]) -> bool:
+    return attributes.get("strike_map", {}).get("fields") == fields
 
 
 def _report(job: "_Job") -> None:

@@ -29,8 +29,13 @@ MOST_POINTS = 100_000
 MOST_CURVE_POINTS = 200
 
 
+def from_origin(curve: tuple[tuple[float, float], ...]) -> list[tuple[float, float]]:
+    """An arrester's (A, V) points, starting at (0, 0) whether or not that was given."""
+    return [(0.0, 0.0), *curve[curve[0] == (0, 0) :]]
+
+
 def _rising(curve: tuple[tuple[float, float], ...]) -> tuple[tuple[float, float], ...]:
-    points = [(0.0, 0.0), *curve[curve[0] == (0, 0) :]]
+    points = from_origin(curve)
     for before, (amperes, volts) in pairwise(points):
         if amperes < before[0] or volts < before[1] or (amperes, volts) == before:
             raise ValueError(

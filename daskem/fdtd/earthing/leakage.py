@@ -34,7 +34,7 @@ from daskem.fdtd.monitors.circuits import terms_of
 from daskem.fdtd.monitors.probes import TERM, SeriesMonitor
 from daskem.fdtd.ragged import expand
 from daskem.fdtd.wires.greens_function import RANGE
-from daskem.fdtd.wires.holland import THICK
+from daskem.fdtd.wires.holland import are_thick
 from daskem.fdtd.wires.lattice import node_weights
 from daskem.fdtd.wires.polylines import Segments, lay_out
 from daskem.scenario import Scenario
@@ -62,7 +62,7 @@ class Leakage:
         self.layers = Layers(tuple(tops.tolist()), tuple(scene.materials.sigma[soils].tolist()))
         self.pieces, touching = _buried_pieces(scenario, scene, grid)
         centre, _, radius = self.pieces
-        is_thick = radius > THICK * np.median(cell_sizes(grid, centre), axis=1)
+        is_thick = are_thick(grid, centre, radius)
         spread = centre[is_thick, None] + radius[is_thick, None, None] * (2 * CORNERS - 1)
         on_wires = self._keys_near(np.r_[centre, spread.reshape(-1, 3)])
         contacts = np.union1d(np.setdiff1d(self._keys_near(touching), on_wires), self._other_contacts())

@@ -21,6 +21,7 @@ import numpy as np
 from daskem.constants import EPS0, MU0
 from daskem.fdtd.geometry.cut_cells import CutCells
 from daskem.fdtd.grid.places import CORNERS, STEPS, cell_sizes, in_cells, in_metres, onto_planes
+from daskem.fdtd.grid.yee import Grid
 from daskem.fdtd.materials.averaging import GOOD
 from daskem.fdtd.wires.along_walls import AlongWalls
 from daskem.fdtd.wires.clouds import Clouds, beside_walls, path_weights, segment_weights
@@ -52,6 +53,11 @@ class HollandWires(NamedTuple):
     """L, and the capacitances that keep the time step."""
     medium: np.ndarray
     """Each node's g ε_r in m, its g σ in S, and g Δε in m for each Debye pole, over (node, property)."""
+
+
+def are_thick(grid: Grid, points: np.ndarray, radius: np.ndarray) -> np.ndarray:
+    """Which radii in m are above `THICK`, in the median side of the cell at each point."""
+    return radius > THICK * np.median(cell_sizes(grid, points), axis=1)
 
 
 def holland_wires(
@@ -114,7 +120,7 @@ class _EmbeddedGraph:
     def _clouds(self, struck: np.ndarray) -> np.ndarray:
         """A thin wire's nodes are points. A thick one's are the corners of a cube as wide as the wire."""
         grid, points = self.grid, self.graph.points
-        is_thick = self.radius > THICK * np.median(cell_sizes(grid, points), axis=1)
+        is_thick = are_thick(grid, points, self.radius)
         # A channel starts at a point, and the wire must take its charge at that same point.
         is_thick[struck] = False
         clouds = points[:, None]

@@ -29,6 +29,7 @@ from daskem.fdtd.wires.polylines import above_ground
 from daskem.fdtd.wires.probes import WireProbes, scaled
 from daskem.fdtd.wires.thin_wires import ThinWires
 from daskem.scenario import CurrentProbe, LumpedPart, Scenario, VoltageProbe
+from daskem.scenario.circuits import from_origin
 from daskem.scenario.messages import place, suggest
 
 if TYPE_CHECKING:
@@ -250,7 +251,7 @@ class _WiringBuilder:
             if not part.has_series_circuit:
                 continue
             if (curve := part.arrester) and curve not in spans:
-                whole = [(0.0, 0.0), *curve[curve[0] == (0, 0) :]]
+                whole = from_origin(curve)
                 spans[curve] = len(points), len(points) + len(whole)
                 points += whole
             circuit = part.resistance or 0, part.inductance or 0, 1 / (part.capacitance or np.inf)
