@@ -117,8 +117,10 @@ def _problems_of_lines(scenario: Scenario, model: Model) -> Iterator[str]:
     instead = "or use a sweep of channel.at"
     for line in model.lines.coupled if model.lines else ():
         if len(line.from_theory.targets):
-            where = place(scenario, ("wires", scenario.wires.index(line.segmented.route.line)), "endless")
-            yield f"{where}: a strike map has no field beyond the domain. Give terminations, {instead}."
+            wire = line.segmented.route.line
+            key, remedy = ("endless", "Give terminations") if wire.endless else ("route", "Keep it inside")
+            where = place(scenario, ("wires", scenario.wires.index(wire)), key)
+            yield f"{where}: a strike map has no field beyond the domain. {remedy}, {instead}."
         for group, _, name, *_ in line.outputs:
             for n, probe in enumerate(getattr(scenario, group)):
                 if probe.name == name and probe.part:
