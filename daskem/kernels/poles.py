@@ -29,6 +29,7 @@ THRESHOLD_FACTOR = 1.5
 DISRUPTIVE_EXPONENT = 5.42434
 DISRUPTIVE_TIME = 8.4265e21 / 100e3**DISRUPTIVE_EXPONENT
 LEADER_RATE, LEADER_FIELD, GAP_FIELD = 7.785e-7, 535e3, 560e3
+"""K in m²/(V² s) and E0 in V/m of `progressed`, and the CFO over the gap's length x0, in V/m."""
 
 
 class Poles(NamedTuple):

@@ -1,4 +1,4 @@
-"""Impressed currents, added after the Yee update of their component."""
+"""Impressed currents. Those on H are added before its Yee update, and those on E after it."""
 
 from typing import Any
 

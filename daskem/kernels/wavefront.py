@@ -184,7 +184,7 @@ def step_tile(
 def _compile(fingerprint: int) -> Callable[..., int]:
     """numba's cache watches only this file, but its key includes a closure: here, a hash of every kernel."""
 
-    @cached_njit(nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
+    @cached_njit(nogil=True, _nrt=False, error_model="numpy")
     def draw_tiles(
         state: np.ndarray, tables: Tables, call: KernelCall, tiles: np.ndarray, counters: np.ndarray
     ) -> int:

@@ -43,7 +43,7 @@ class AlongWalls(NamedTuple):
     is_metal: np.ndarray
     """Whether its current has an image."""
     share: np.ndarray
-    """w"""
+    """w, the part of it that meets the grid at D."""
     to_outer: np.ndarray
     """From its middle to the place at D, in m over (segment, axis)."""
     to_wall: np.ndarray
