@@ -72,6 +72,8 @@ def command(
     chosen = str(kind or "scene")
     one_file = target(f"{stem}_{chosen}{_KINDS[chosen][1]}")
     if location.name.lower().endswith(".toml"):
+        if case is not None:
+            raise DaskemError("--case needs the store of a sweep, not a scenario.")
         with scenario_in(source) as scenario:
             _write(scenario, chosen, given, one_file)
         return

@@ -45,7 +45,10 @@ def animate(
     if not 0.1 <= fps <= MOST_FPS:
         raise DaskemError(f"fps = {fps}: a GIF plays 0.1 to {MOST_FPS} frames a second.")
     data = on_plane(stored_map(results, "snapshots", snapshot), x=x, y=y, z=z)
-    frames = _thinned(variable(data, field or choose(None, data, "field")), MOST_FRAMES)
+    frames = variable(data, field or choose(None, data, "field"))
+    if "time" not in frames.coords:
+        raise DaskemError(f'field: "{field}" does not change with time. Draw it with plot.field.')
+    frames = _thinned(frames, MOST_FRAMES)
     images = _images(results, frames, scale, limit)
     with target.writing() as path:
         next(images).save(path, "GIF", save_all=True, append_images=images, duration=1000 / fps, loop=0)

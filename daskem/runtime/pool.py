@@ -67,17 +67,23 @@ class Pool:
     """Whether daskem started the cluster."""
     holds: ExitStack
     """Keeps an adaptive cluster from retiring the workers, until the pool is closed."""
+    elsewhere: frozenset[str] = frozenset()
+    """For a pool made by `split`, the addresses of the other pools' workers."""
 
     def after_loss(self) -> "Pool":
         """The pool as it is once a nanny or a job queue has had time to replace a lost worker."""
         with keeping_workers(self.client):
             with suppress(TimeoutError):
-                self.client.wait_for_workers(self.resources.workers, timeout=RESTART_SECONDS)
+                self.client.wait_for_workers(
+                    self.resources.workers + len(self.elsewhere), timeout=RESTART_SECONDS
+                )
             if set(self.resources.addresses) <= set(live_workers(self.client)):
                 return self
             found = cluster_resources(
                 self.client, self.options, RESTART_SECONDS if self.is_ours else QUEUE_SECONDS
             )
+            if own := tuple(each for each in found.addresses if each not in self.elsewhere):
+                found = found.on(own)
             self.holds.enter_context(keeping_workers(self.client, found.addresses))
         found = replace(self.resources.on(found.addresses), gpus=found.gpus) if self.is_ours else found
         # The workers that are left may not have freed their blocks yet.
@@ -87,7 +93,8 @@ class Pool:
         """Divide the workers into as many pools as possible, each with at least `workers` of them."""
         addresses, count = self.resources.addresses, max(self.resources.workers // workers, 1)
         bounds = [n * len(addresses) // count for n in range(count + 1)]
-        return [replace(self, resources=self.resources.on(addresses[a:b])) for a, b in pairwise(bounds)]
+        shares, known = [addresses[a:b] for a, b in pairwise(bounds)], self.elsewhere | set(addresses)
+        return [replace(self, resources=self.resources.on(own), elsewhere=known - set(own)) for own in shares]
 
 
 @contextmanager

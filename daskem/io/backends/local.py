@@ -117,7 +117,7 @@ class LocalDisk(Backend):
         """Rename a file over another, durably."""
         if self._syncs_later:
             source.replace(target)
-            _WRITE_BACK.submit(_sync_file, target)
+            _WRITE_BACK.submit(_start_write_back, target)
         else:
             _sync_file(source)
             source.replace(target)
@@ -143,6 +143,12 @@ class LocalDisk(Backend):
             folder.mkdir(exist_ok=True)
             if not self._syncs_later:
                 _sync_folder(folder.parent)
+
+
+def _start_write_back(file: Path) -> None:
+    """A hint, which makes Linux start writing. A sync here would take a write's error from `sync_tree`."""
+    with file.open("rb") as opened:
+        os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _sync(path: Path, flags: int) -> None:
