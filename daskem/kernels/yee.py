@@ -7,7 +7,7 @@ H takes its differences from the next node and E from the one before. Either way
 own", which supplies the opposite signs of the two laws, so both halves have one form.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,10 +41,10 @@ class CurlStencil(NamedTuple):
     """The other field's y in the neighbour along x."""
     beside_y: int
     """Its x in the neighbour along y."""
-    cpml_x: int
-    cpml_y: int
+    cpml_x: Any
+    cpml_y: Any
     rows: int
-    top: int
+    top: np.int64
     ahead: int
     """How far on the next column's values lie. Rows are too short for the processor to prefetch unasked."""
 

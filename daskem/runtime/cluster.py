@@ -106,7 +106,8 @@ class _Worker(Worker):
     """Has no dashboard of its own, which `LocalCluster` would add to a worker that has an HTTP address."""
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
-        super().__init__(*arguments, **settings | {"dashboard": False})
+        settings["dashboard"] = False
+        super().__init__(*arguments, **settings)
 
 
 class _Nanny(Nanny):

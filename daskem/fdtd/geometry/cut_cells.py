@@ -143,9 +143,9 @@ class CutCells:
             covered.append(lengths)
         if not len((both := EdgeRuns.joined(runs)).axis):
             return cuts
-        place = tile, np.arange(levels + 1), levels, 0
-        profile, older, (_, most) = EdgeRuns.joined(covered).tabulated(cuts.profile, *place)
-        profile, old, bounds = both.tabulated(profile, *place)
+        where = tile, np.arange(levels + 1), levels, 0
+        profile, older, (_, most) = EdgeRuns.joined(covered).tabulated(cuts.profile, *where)
+        profile, old, bounds = both.tabulated(profile, *where)
         length, in_air = (np.minimum(part[older], 1 - most)[old] for part in cuts[1:3])
         material = cuts.material[older[old]]
         length[bounds[1] > 0] = in_air[bounds[1] > 0] = 0

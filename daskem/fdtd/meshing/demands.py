@@ -330,8 +330,8 @@ class Demands:
     @cached_property
     def _starts(self) -> Segments:
         """The first metre of each channel that starts in the air."""
-        aloft = [each for each in self.sources if each.channel and not each.channel.touches_down]
-        return Segments.of([each.at + each.channel.start + np.outer([0, 1], [0, 0, 1]) for each in aloft])
+        starts = [at + each.start for _, at, each in self.sources if each and not each.touches_down]
+        return Segments.of([start + np.outer([0, 1], [0, 0, 1]) for start in starts])
 
 
 def _nearest(segments: Segments, point: np.ndarray) -> np.ndarray:

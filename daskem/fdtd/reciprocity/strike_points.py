@@ -210,8 +210,8 @@ def _landings(scene: Scene, x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
     outlines = scene.buildings.outline
     cutters = shapely.STRtree(outlines[scene.buildings.material == 0])
-    for solids, listed in alike.items():
-        points, plan = np.array(listed), outlines[solids[0]]
+    for (lowest, *_), listed in alike.items():
+        points, plan = np.array(listed), outlines[lowest]
         cuts = cutters.geometries[cutters.query(plan, "overlaps")]
         parts = shapely.STRtree([plan, *shapely.get_parts(plan.difference(shapely.union_all(cuts)))])
         point, part = parts.query(shapely.points(x[points], y[points]), "intersects")

@@ -108,7 +108,8 @@ class MeshedWalls:
 
     def _carry_upright(self, nodes: np.ndarray, is_metal: np.ndarray) -> np.ndarray:
         """Which nodes have an upright edge that conducts. Some in turned reinforcement have none."""
-        return self._edges_conduct(np.stack([nodes, nodes - STEPS[2]]), np.array(2), is_metal).any(axis=0)
+        below, above = self._edges_conduct(np.stack([nodes - STEPS[2], nodes]), np.array(2), is_metal)
+        return below | above
 
     def _counts(self, material: np.ndarray, is_metal: np.ndarray) -> np.ndarray:
         conducts = self.cut_cells.scene.materials.sigma[material] > 0
