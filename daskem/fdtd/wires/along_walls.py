@@ -62,7 +62,7 @@ def along_walls(network: Network, cut_cells: CutCells) -> AlongWalls:
     tails, heads, _ = graph.segments
     middles, spans = (tails + heads) / 2, heads - tails
     flags, vectors, logs = np.zeros((2, count), bool), np.zeros((3, count, 3)), np.zeros((2, count))
-    walls = AlongWalls._make([*flags, np.ones(count), *vectors, *logs])
+    walls = AlongWalls._make([*flags, np.ones(count), *vectors, *logs, None])
     if not len(near := _beside_conductors(cut_cells, middles)):
         return walls
     sizes = cell_sizes(cut_cells.grid, middles[near])
