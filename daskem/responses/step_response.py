@@ -22,7 +22,7 @@ from daskem.responses.tail_fit import STARTS, Tails, fit_tails
 from daskem.scenario import Scenario
 from daskem.scenario.currents import Waveform
 from daskem.scenario.units import show
-from daskem.store.error_estimates import GAUSSIAN_REACH
+from daskem.store.error_estimates import gaussian_means
 
 TOLERANCE = 0.004
 """How far a tail's fits may part, as a share of a result's size."""
@@ -200,13 +200,9 @@ class StepResponse:
         """The probes' derivatives over (probe, time), averaged as a run on the same mesh averages them."""
         slopes = np.gradient(series, self.dt, axis=1)
         if (mesh := Mesh.from_dict(self.attributes.get("mesh"))) and mesh.averaging:
-            from scipy.ndimage import gaussian_filter1d
-
             widths = {name: local.mesh.averaging for local in mesh.local for name in local.probes}
             for row, name in zip(slopes, self._groups["probes"].probe.values, strict=True):
-                row[:] = gaussian_filter1d(
-                    row, widths.get(name, mesh.averaging) / self.dt, truncate=GAUSSIAN_REACH
-                )
+                row[:] = gaussian_means(row[:, None], widths.get(name, mesh.averaging) / self.dt)[:, 0]
         return slopes
 
     def _tree(

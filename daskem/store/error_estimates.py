@@ -58,30 +58,35 @@ def average_derivatives(model: Model, store: ResultStore) -> None:
     """
     if not (model.mesh and model.mesh.averaging and any(p.derivatives for p in model.scenario.all_probes)):
         return
-    from scipy.ndimage import gaussian_filter1d
-
     results, dt = _Results(store), model.grid.dt
     widths = [(mesh.averaging / dt, probes) for mesh, probes in grids_of_probes(model)]
-    halo = math.ceil(GAUSSIAN_REACH * max(width for width, _ in widths)) + 2
+    halo = _reach(max(width for width, _ in widths))
     for field in FIELDS:
         values, target = results[f"probes/{field}"], results.writable(f"probes/{derivative_name(field)}")
         for start, stop in _slabs(values):
             first = max(start - halo, 0)
             slopes = np.gradient(np.asarray(values[first : stop + halo]), dt, axis=0)
-            if stop + halo > values.shape[0]:
-                slopes = _continued(slopes, halo)
             for width, probes in widths:
-                slopes[:, probes] = gaussian_filter1d(
-                    slopes[:, probes], width, axis=0, truncate=GAUSSIAN_REACH
-                )
+                slopes[:, probes] = gaussian_means(slopes[:, probes], width)
             target[start:stop] = slopes[start - first : stop - first]
 
 
-def _continued(values: np.ndarray, steps: int) -> np.ndarray:
-    """With some more steps of the straight line that fits as many of the last, so that a mean has no lag."""
-    last = values[-steps:]
+def gaussian_means(values: np.ndarray, width: float) -> np.ndarray:
+    """Of values over (step, series), with a standard deviation of `width` steps.
+
+    The straight line that fits the last steps continues them, so that the means do not lag at the end.
+    """
+    from scipy.ndimage import gaussian_filter1d
+
+    last = values[-_reach(width) :]
     slope, level = np.polyfit(np.arange(-len(last), 0), last, 1)
-    return np.r_[values, level + np.arange(steps)[:, None] * slope]
+    continued = np.r_[values, level + np.arange(_reach(width))[:, None] * slope]
+    return gaussian_filter1d(continued, width, axis=0, truncate=GAUSSIAN_REACH)[: len(values)]
+
+
+def _reach(width: float) -> int:
+    """The steps on either side that the mean of a derivative depends on."""
+    return math.ceil(GAUSSIAN_REACH * width) + 2
 
 
 def write_errors(model: Model, store: ResultStore, companion: ResultStore) -> Estimates:

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ from typer.testing import CliRunner
 import daskem
 from daskem.cli import app
 from daskem.errors import DaskemError, ScenarioError, StoreError
+from daskem.fdtd.grid.mesh import Mesh
 from daskem.io import Location
 from daskem.responses import storing
+from daskem.responses.step_response import StepResponse
 from daskem.runtime import pool
 from daskem.scenario import Heidler, Record
 from daskem.store.result_store import ResultStore
@@ -202,3 +205,10 @@ def test_a_rod_with_maps_gives_its_impedance_and_the_maps_of_a_long_current(tmp_
     peaks = daskem.earthing_map(response.waveforms({"kind": "iec", "wave": "10/350"}, "60 us"), margin=5)
     line_source = 500 / (2 * np.pi * 18) * np.arcsinh(18 / np.hypot(3.4, 0.8))
     assert peaks.potential.sel(x=4, y=0).item() == pytest.approx(200e3 * line_source, rel=0.05)
+
+
+def test_an_averaged_derivative_does_not_lag_at_the_end(monkeypatch):
+    monkeypatch.setattr(Mesh, "from_dict", lambda keys: SimpleNamespace(averaging=20.0, local=()))
+    step = SimpleNamespace(dt=1.0, attributes={}, _groups={"probes": xr.Dataset(coords={"probe": ["p"]})})
+    [slopes] = StepResponse._slopes(step, np.arange(300.0)[None] ** 2 / 2)
+    np.testing.assert_allclose(slopes[100:], np.arange(100, 300), atol=0.1)
