@@ -60,13 +60,14 @@ def merge_cases(
     complete = (n for n in range(len(sweep.cases)) if n not in failed)
     runs = {n: derived[n] if n in derived else open_results(store.case(n).location) for n in complete}
     layouts = {n: _what_opens(store.case(n)) for n in failed}
-    merged, first, labels = store.next, next(iter(runs.values())), sweep.coordinates()
+    merged, labels = store.next, sweep.coordinates()
     merged.clear()
     try:
-        shared = set.intersection(*(set(_groups(run)) for run in runs.values()))
-        for group in filter(shared.__contains__, _groups(first)):
-            cases = {n: run[group].to_dataset() for n, run in runs.items()}
-            cases |= {n: _blank(first[group].to_dataset(), layouts[n].get(group)) for n in failed}
+        groups = {n: _groups(run) for n, run in runs.items()}
+        for group in dict.fromkeys(path for own in groups.values() for path in own):
+            cases = {n: own[group].to_dataset() for n, own in groups.items() if group in own}
+            first, lacking = next(iter(cases.values())), set(range(len(sweep.cases))) - cases.keys()
+            cases |= {n: _blank(first, layouts.get(n, {}).get(group)) for n in lacking}
             write_group(_stack([cases[n] for n in sorted(cases)], sweep).assign_coords(labels), merged, group)
     except DamagedStoreError as error:
         raise DamagedStoreError(
@@ -103,7 +104,7 @@ def _what_opens(store: ResultStore) -> dict[str, xr.Dataset]:
 
 
 def _blank(complete: xr.Dataset, own: xr.Dataset | None) -> xr.Dataset:
-    """A failed case's group: NaN, at its `own` times and places if it got as far as storing them."""
+    """The group of a case that failed or lacks it: NaN, at its `own` times and places if it stored them."""
     blank = complete if own is None else own
     flags = {name: xr.zeros_like(blank.variables[name]) for name in _flags(blank)}
     missing = {name: xr.full_like(blank.variables[name], np.nan) for name in blank.data_vars}
