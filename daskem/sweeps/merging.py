@@ -134,12 +134,7 @@ def _stack(cases: list[xr.Dataset], sweep: Sweep) -> xr.Dataset:
         ]
         # Cells of other sizes bring another time step. The finest loses nothing of the others.
         times = max((case.time for case in cases), key=len)
-        cases = [
-            case
-            if case.time.equals(times)
-            else case.interp(time=times, kwargs={"fill_value": "extrapolate"}).chunk(-1)
-            for case in cases
-        ]
+        cases = [case if case.time.equals(times) else _at_times(case, times) for case in cases]
     else:
         cases = _on_one_lattice(cases)
     for key, choices in reversed(sweep.values.items()):
@@ -157,6 +152,14 @@ def _stack(cases: list[xr.Dataset], sweep: Sweep) -> xr.Dataset:
     [merged] = cases
     merged = merged.assign_coords({name: values.variable.compute() for name, values in merged.coords.items()})
     return merged.set_coords(flags)
+
+
+def _at_times(case: xr.Dataset, times: xr.DataArray) -> xr.Dataset:
+    """Interpolated linearly, but for ``flashed``, which is 0 or 1."""
+    found = case.interp(time=times, kwargs={"fill_value": "extrapolate"})
+    if "flashed" in case:
+        found["flashed"] = case.flashed.reindex(time=times, method="nearest").variable
+    return found.chunk(-1)
 
 
 def _on_one_lattice(maps: list[xr.Dataset]) -> list[xr.Dataset]:

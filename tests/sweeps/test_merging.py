@@ -29,3 +29,9 @@ def test_a_group_that_a_case_lacks_is_nan_there(tmp_path):
     bare = {"voltages": series("V", [0, 1])}
     found = merged(tmp_path, "arresters", bare, bare | {"arresters": series("energy", [0, 2])})
     np.testing.assert_array_equal(found.energy, [[np.nan, np.nan], [0, 2]])
+
+
+def test_flashed_stays_0_or_1_at_another_time_step(tmp_path):
+    cases = ({"insulators": series("flashed", values)} for values in ([0, 0, 1], [0, 0, 0, 1, 1, 1]))
+    found = merged(tmp_path, "insulators", *cases)
+    np.testing.assert_array_equal(found.flashed, [[0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 1, 1]])
