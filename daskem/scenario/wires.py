@@ -33,10 +33,9 @@ LONGEST_OUTSIDE = 100e3
 
 
 def walls_at(scenario: "Scenario", point: tuple[float, ...]) -> list[int]:
-    """The axes on whose side wall, or top, a point in m lies."""
-    x, y, z = scenario.domain.size
-    reaches = zip((abs(point[0]), abs(point[1]), *point[2:]), (x / 2, y / 2, z), strict=False)
-    return [axis for axis, (reach, wall) in enumerate(reaches) if math.isclose(reach, wall, rel_tol=1e-9)]
+    """The axes on whose side wall a point in m lies."""
+    size = scenario.domain.size
+    return [axis for axis in (0, 1) if math.isclose(abs(point[axis]), size[axis] / 2, rel_tol=1e-9)]
 
 
 def _endless_problems(scenario: "Scenario", points: tuple[tuple[float, ...], ...]) -> Problems:
@@ -45,7 +44,7 @@ def _endless_problems(scenario: "Scenario", points: tuple[tuple[float, ...], ...
         yield "endless", f'nothing can run on through boundary = "{domain.boundary}". Use the open one.'
     elif not walls_at(scenario, points[0]) and not walls_at(scenario, points[-1]):
         walls = f"x = ±{domain.size[0] / 2:g} m or y = ±{domain.size[1] / 2:g} m"
-        yield "endless", f"neither end is on the domain's wall ({walls}). Run one out to there."
+        yield "endless", f"neither end is on the domain's side wall ({walls}). Run one out to there."
 
 
 class _Wires(Part):

@@ -192,6 +192,7 @@ MISTAKES = [
     ({"wires": [LINE, wire("short of", [1, 0, 0], [1, 0, 2.7])]}, '"short of".* 0.3 m from'),
     ({"wires": [wire("dot", [0, 0, 3], [0, 0, 3])]}, '"dot": it is shorter than a cell'),
     ({"wires": [LINE | {"endless": True}]}, '"line".endless: neither end is on the domain'),
+    ({"wires": [wire("mast", [0, 0, 0], [0, 0, 10], endless=True)]}, '"mast".endless: .* side wall'),
     (
         {"wires": [wire("wall", [-6, 0, 3], [0, 0, 3])], "boundary": "mur1"},
         '"wall": it comes within two cells',
