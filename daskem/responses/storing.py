@@ -69,7 +69,7 @@ def run_response(scenario: Scenario, location: Location, options: RunOptions) ->
         log.warning("A response keeps no snapshots or peaks. Use %s for those.", call_of("run"))
     first = step_model(model)
     with pool_for(first, location, options) as pool, store.lease:
-        store.check_replaceable(options.overwrite or continues(scenario, store, False, _is_response))
+        store.check_replaceable(options.overwrite)
         with Interrupts() as interrupts:
             store.clear()
             store.describe(status="running", **_attributes(scenario, first))

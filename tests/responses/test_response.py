@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -212,3 +213,15 @@ def test_an_averaged_derivative_does_not_lag_at_the_end(monkeypatch):
     step = SimpleNamespace(dt=1.0, attributes={}, _groups={"probes": xr.Dataset(coords={"probe": ["p"]})})
     [slopes] = StepResponse._slopes(step, np.arange(300.0)[None] ** 2 / 2)
     np.testing.assert_allclose(slopes[100:], np.arange(100, 300), atol=0.1)
+
+
+def test_a_response_that_another_job_finishes_meanwhile_is_kept(tmp_path, monkeypatch):
+    def while_waiting(model, location, options):
+        with (other := ResultStore(location, has_fields=False)).lease:
+            other.describe(status="complete", **storing._attributes(CIRCUIT, model))
+        return nullcontext()
+
+    monkeypatch.setattr(storing, "pool_for", while_waiting)
+    monkeypatch.setattr(storing, "_finish", lambda *_: pytest.fail("the store was cleared"))
+    with pytest.raises(StoreError, match="already holds a run"):
+        daskem.response(CIRCUIT, tmp_path / "twice.zarr", **QUIET)
