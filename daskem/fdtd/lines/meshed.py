@@ -41,6 +41,13 @@ def as_meshed(line: OverheadLine, reason: str, scenario: Scenario, scene: Scene)
                 f"{note}, and another conductor's lead would touch conductors[{n}]. "
                 "Remove the cause, or change that conductor's offset and height."
             )
+    if line.earthing is None and not scenario.has_perfect_ground:
+        for n, (x, y) in enumerate(Route(line).centres):
+            if any(probe.part == f"{line.name}.pole{n}.earthing" for probe in scenario.voltages):
+                raise DaskemError(
+                    f"{note}, and pole {n} has a rod but no resistor to take a voltage across. "
+                    f"Give at = [{x:.9g}, {y:.9g}, 0] in place of part, for its rise above remote earth."
+                )
     if line.earthing is None or line.rod_length or not (soil := scene.soil_layers):
         return line, f"{note}."
     # The grid has no remote earth to lead a resistor to, so a real electrode must have the resistance.

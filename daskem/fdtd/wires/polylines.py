@@ -155,10 +155,12 @@ def _pole(
     served = [(n, conductor) for n, conductor in enumerate(line.conductors) if conductor.meets_poles]
     name, member = f"{line.name}.pole{number}", f"pole {number}"
     (x, y), on_lead = at, []
-    if line.earthing is not None:
-        on_lead.append(
-            LumpedPart.model_construct(name=f"{name}.earthing", at=(x, y, 0), resistance=line.earthing)
-        )
+    earthing = LumpedPart.model_construct(
+        name=f"{name}.earthing", at=(x, y, 0), resistance=line.earthing or 0.0
+    )
+    named = (probe.part for probe in (*scenario.voltages, *scenario.currents))
+    if line.earthing is not None or earthing.name in named:
+        on_lead.append(earthing)
     for n, conductor in served:
         end = (x + conductor.offset * left[0], y + conductor.offset * left[1], conductor.height)
         arrester = LumpedPart.model_construct(name=f"{name}.arrester{n}", at=end, arrester=conductor.arrester)

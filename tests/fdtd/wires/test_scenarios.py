@@ -267,3 +267,14 @@ def test_a_wire_too_near_terrain_is_refused_with_cells_that_work(tmp_path):
     assert len(caught.value.problems) == 1
     build_model(bench((12, 12, 2), cell=0.3, wires=wires, ground=slope))
     build_model(bench(domain={"size": [12, 12, 2]}, wires=wires, ground=slope))
+
+
+@pytest.mark.parametrize("ground", [{}, SOIL])
+def test_a_meshed_pole_s_earthing_can_be_named_with_no_resistance_given(ground):
+    keys = {"size": (24, 12, 10), "wires": [overhead(meshed=True)], **ground}
+    foot = [{"name": "foot", "part": "feeder.pole1.earthing"}]
+    build_model(bench(currents=foot, voltages=[] if ground else foot, **keys))
+    if ground:
+        with pytest.raises(ScenarioError, match=r"Give at = \[0, 0, 0\] in place of part"):
+            build_model(bench(voltages=foot, **keys))
+        build_model(bench(voltages=[{"name": "foot", "at": [0, 0, 0]}], **keys))
