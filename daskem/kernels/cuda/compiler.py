@@ -29,8 +29,11 @@ from numba_cuda_mlir.numba_cuda.np.numpy_support import from_dtype
 from daskem.kernels.cuda.threads import THREAD_LANES
 from daskem.kernels.layout import (
     COLUMN,
+    DELAY_TAP,
+    DELAYED_SUM,
     IMPRESSED_CURRENT,
     LUMPED_ELEMENT,
+    MEAN_TAP,
     MUR_NODE,
     PARTIAL_SUM,
     PEAK,
@@ -107,10 +110,13 @@ def _build_field(_: Any, builder: Any, target: Any, record: Any, name: str) -> N
     builder.store_var(target, builder.from_storage(kind, stored))
 
 
-for _record in (
+ALIGNED_RECORDS = (
     COLUMN,
+    DELAY_TAP,
+    DELAYED_SUM,
     IMPRESSED_CURRENT,
     LUMPED_ELEMENT,
+    MEAN_TAP,
     MUR_NODE,
     PARTIAL_SUM,
     PEAK,
@@ -118,7 +124,8 @@ for _record in (
     TAP,
     TAPPED_PEAK,
     VECTOR_TAP,
-):
+)
+for _record in ALIGNED_RECORDS:
     lowering_registry.lower_getattr_generic(from_dtype(_record))(_build_field)
 refresh_registries()
 
