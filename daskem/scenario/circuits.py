@@ -103,7 +103,7 @@ class OnLine(Part):
 
 
 class LumpedPart(_OnWire):
-    """Takes the place of one cell of a wire. What is given is in series, and `current` is across it all."""
+    """Lies in a gap in a segment of a wire. What is given is in series, and `current` is across it all."""
 
     name: Name | None = Field(None, description="A name, for voltages and currents.")
     at: Point3 = Field(description="A point of the wire in m, as [x, y, z], with z above the local ground.")
