@@ -221,6 +221,13 @@ def test_peaks_are_drawn_and_written_as_geotiff(mapped, tmp_path):
             {"wires": [ENDLESS], "voltages": LINE["voltages"][1:2]},
             "endless: a strike map has no field beyond",
         ),
+        (
+            {
+                "wires": [LINE["wires"][0] | {"route": [[-200, 80], [200, 80]]}],
+                "voltages": LINE["voltages"][1:2],
+            },
+            "route: a strike map has no field beyond the domain. Keep it inside",
+        ),
         ({"probes": []}, "nothing is measured"),
         (
             LOOP | {"parts": [{"name": "load", "at": [-97, 33, 5], "voltage": CURRENT | {"amplitude": 1}}]},
