@@ -41,15 +41,18 @@ More would lead round the end of a thin wall, or over its top and down behind it
 """
 
 RADIUS, LEVEL_RADII = 2.0, (1.25, 1.25, 1.5)
-"""R in cells. Along each axis it falls to these as the surface levels out, which saves taps in every step."""
+"""R in cells. In the air it falls to these as the surface levels out, which saves taps in every step.
+
+Edges in the surface keep the full radius, or too few would be left to hold the third degree's E along it.
+"""
 BY_AN_EDGE, LEAST_VARIANCE = 1e-2, 1e-6
-"""The variance of an edge in a conductor's surface, by a salient edge and at least. An edge in air has 1.
+"""The variance of an edge in a surface: in metal by a salient edge, and at least. An edge in air has 1.
 
 Such an edge has no error of the grid's, only that of its direction. E along level ground may be a thousandth
 of the normal E, whose misfit must not leak into it.
 """
 STEEP = 0.5
-"""The slope from which the full `RADIUS` is used. Away from salient edges, the variance rises to 1 there."""
+"""The slope from which the full `RADIUS` is used. The variance rises to 1 there, as it does by a wall."""
 
 EQUATION = np.dtype(
     [
@@ -152,7 +155,7 @@ def equations(
         is_singular,
         is_magnetic,
         np.empty(len(WINDOW), NODE),
-        np.empty((2, 3)),
+        np.empty((3, 3)),
     )
     return found._replace(rows=found.rows[: first[-1, 0]], places=found.places[: first[-1, 1]])
 
@@ -169,7 +172,7 @@ def _fill(
     nodes: np.ndarray,
     scratch: np.ndarray,
 ) -> None:
-    sizes, radii = scratch[0], scratch[1]
+    sizes, radii = scratch[0], scratch[1:]
     for n in range(len(points)):
         i, j, k = cells[n, 0], cells[n, 1], cells[n, 2]
         sizes[0] = geometry.x[i + 1] - geometry.x[i]
@@ -180,14 +183,16 @@ def _fill(
         _move_to_surface(nodes, geometry.least_open)
         steepness = 1.0 if is_singular[n] else min(_slope(nodes) / STEEP, 1)
         for axis in range(3):
-            radii[axis] = sizes[axis] * (LEVEL_RADII[axis] + steepness * (RADIUS - LEVEL_RADII[axis]))
+            radii[0, axis] = sizes[axis] * (LEVEL_RADII[axis] + steepness * (RADIUS - LEVEL_RADII[axis]))
+            radii[1, axis] = sizes[axis] * RADIUS
         count = found.first[n + 1]
         count[0], count[1] = found.first[n, 0], found.first[n, 1]
         if is_magnetic:
-            _add_faces(found, count, nodes, sizes, radii, geometry.is_metal)
+            _add_faces(found, count, nodes, sizes, radii[0], geometry.is_metal)
         else:
-            variance = BY_AN_EDGE if is_singular[n] else LEAST_VARIANCE + steepness**2
-            _add_edges(found, count, nodes, sizes, radii, geometry.is_perfect, variance)
+            variance = LEAST_VARIANCE + steepness**2
+            variances = variance, BY_AN_EDGE if is_singular[n] else variance
+            _add_edges(found, count, nodes, sizes, radii, geometry.is_perfect, geometry.is_metal, variances)
 
 
 @inner_njit
@@ -304,9 +309,14 @@ def _add_edges(
     sizes: np.ndarray,
     radii: np.ndarray,
     is_perfect: np.ndarray,
-    surface_variance: float,
+    is_metal: np.ndarray,
+    variances: tuple[float, float],
 ) -> None:
-    """Add the equations of E, and raise the `count` of rows and of places."""
+    """Add the equations of E, and raise the `count` of rows and of places.
+
+    `radii` are in m, over (in air or in the surface, axis). `variances` are those of an edge in the surface
+    of a lossy solid, and of a metal.
+    """
     scale, rows, places = max(sizes[0], sizes[1], sizes[2]), found.rows, found.places
     for axis in range(2, -1, -1):
         for n in READABLE:
@@ -314,7 +324,9 @@ def _add_edges(
             if NEXT[n, axis, 1] == n or max(tail.steps, tail.along) < 0 or max(head.steps, head.along) < 0:
                 continue
             a, b = tail.moved, head.moved
-            weight = _taper((a[0] + b[0]) / 2, (a[1] + b[1]) / 2, (a[2] + b[2]) / 2, radii)
+            # An edge that crosses a gap between two solids lies in no surface.
+            in_surface = tail.material > 0 and head.material > 0 and tail.air_length[axis] == 0
+            weight = _taper((a[0] + b[0]) / 2, (a[1] + b[1]) / 2, (a[2] + b[2]) / 2, radii[int(in_surface)])
             if weight == 0:
                 continue
             row = rows[count[0]]
@@ -322,9 +334,9 @@ def _add_edges(
             row.value[0], row.value[1], row.value[2] = tail.index[0], tail.index[1], tail.index[2]
             row.value[3], row.weight, row.deeper = axis, weight, 0
             row.length = (head.place[axis] - tail.place[axis]) / scale
-            # An edge that crosses a gap between two solids lies in no surface.
-            if tail.material > 0 and head.material > 0 and tail.air_length[axis] == 0:
-                row.weight /= surface_variance + (1 - min(tail.expelled, head.expelled)) ** 2
+            if in_surface:
+                in_metal = is_metal[tail.material] and is_metal[head.material]
+                row.weight /= variances[int(in_metal)] + (1 - min(tail.expelled, head.expelled)) ** 2
                 row.deeper = (tail.deeper + head.deeper) / 2 / scale
                 if is_perfect[tail.material] and is_perfect[head.material]:
                     row.value[3] = ZERO
