@@ -327,7 +327,9 @@ def _add_edges(
             # An edge that crosses a gap between two solids lies in no surface.
             in_surface = tail.material > 0 and head.material > 0 and tail.air_length[axis] == 0
             weight = _taper((a[0] + b[0]) / 2, (a[1] + b[1]) / 2, (a[2] + b[2]) / 2, radii[int(in_surface)])
-            if weight == 0:
+            # The edge up from a wall's foot has most of its voltage in the soil, and not along the wall.
+            is_from_foot = axis == 2 and 0 <= tail.along < 2 and a[2] > tail.place[2]
+            if weight == 0 or (is_from_foot and not is_metal[tail.material]):
                 continue
             row = rows[count[0]]
             count[0] += 1
