@@ -33,7 +33,7 @@ app = new_app()
 
 FINER = 0.7
 """The check's cells over the run's."""
-UNIFORM_CELLS = (3, 2, 1.5)
+UNIFORM_CELLS = (3, 2, 1.5, 1.2)
 UNIFORM_REACH, BEYOND = 40, 50
 """In m: how far from a sensor the cells that stand for a uniform mesh go, and the largest beyond them."""
 SIZE = (1500, 1500, 750)
