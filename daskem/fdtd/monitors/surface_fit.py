@@ -18,7 +18,7 @@ from daskem.kernels.caching import cached_njit, inner_njit
 
 CURL, CUBIC, SINGULAR, EDGE_TERMS = 8, 11, 18, 3
 """Where the terms of ω, of the third degree and of the first edge begin, and how many an edge has."""
-RIDGE = np.array([1e-8] * 3 + [1e-3] * 5 + [0.1] * 3 + [3.0] * 7 + [1e-6, 1e-2, 1e-2] * 2)
+RIDGE = np.array([1e-8] * 3 + [1e-3] * 5 + [0.1] * 3 + [3.0] * 7 + [1e-6, 1.5e-3, 1e-2] * 2)
 """Tikhonov's penalty on each term: degrees 1 and 2, ω, degree 3, and then a, b and c of two edges.
 
 It is (a value's error / the term's expected size)², and the values are empirical. In effect the equations
