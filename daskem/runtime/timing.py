@@ -21,17 +21,17 @@ from daskem.runtime.decomposition import COPY_IN_STEPS, EXCHANGE_SECONDS, STORE_
 
 REFERENCE_SECONDS = 3.57e-4
 """What `slowness` measures on that machine."""
-START_SECONDS = 2.5
+START_SECONDS = 1.2
 """Imports, compiled kernels from the cache, and the cluster."""
 GRID_SECONDS = 0.3
 """Laying out a store, and the first and the last batch."""
-STATE_BYTE_SECONDS = 1e-8
+STATE_BYTE_SECONDS = 5e-9
 """Allocating a grid's state and writing its last checkpoint."""
-CELL_SECONDS, CUT_CELL_SECONDS = 2e-7, 6e-6
+CELL_SECONDS, CUT_CELL_SECONDS = 1e-7, 3e-6
 """Voxelising a scene with solids: for any cell, and more for one at a wall or on terrain."""
 INCIDENT_SAMPLE_SECONDS = (3e-5, 3.8e-4)
 """The theory of a distant strike's field, for each sample of its transforms: over perfect and lossy soil."""
-BYTE_STEP_SECONDS, SOURCE_STEP_SECONDS = 6.6e-11, 6e-9
+BYTE_STEP_SECONDS, SOURCE_STEP_SECONDS = 5.2e-11, 5e-9
 """One step on one thread: for each byte of state and tables, and each edge with an impressed current."""
 LINE_INPUT_SECONDS, LINE_TABLE_SECONDS = 3e-8, (0.4, 0.9)
 """One step of one segment of a line's conductor; and theory's field, over perfect and lossy ground."""
