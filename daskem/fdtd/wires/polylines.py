@@ -158,7 +158,7 @@ def _pole(
     earthing = LumpedPart.model_construct(
         name=f"{name}.earthing", at=(x, y, 0), resistance=line.earthing or 0.0
     )
-    named = (probe.part for probe in (*scenario.voltages, *scenario.currents))
+    named = [probe.part for probe in scenario.voltages] + [probe.part for probe in scenario.currents]
     if line.earthing is not None or earthing.name in named:
         on_lead.append(earthing)
     for n, conductor in served:
