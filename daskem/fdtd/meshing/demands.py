@@ -330,7 +330,8 @@ class Demands:
     @cached_property
     def _starts(self) -> Segments:
         """The first metre of each channel that starts in the air."""
-        starts = [at + each.start for _, at, each in self.sources if each and not each.touches_down]
+        sources = self.sources if self.has_strike_points else []
+        starts = [at + each.start for _, at, each in sources if each and not each.touches_down]
         return Segments.of([start + np.outer([0, 1], [0, 0, 1]) for start in starts])
 
 
