@@ -141,7 +141,7 @@ class Demands:
             needs.append(
                 Need.round(f"domain.refine[{index}]", np.transpose([span or (0, 0) for span in spans]), cell)
             )
-        for source in self.sources if self.has_strike_points else ():
+        for source in self._fixed_sources:
             if source.channel and not source.channel.is_distant(self.scenario.domain):
                 near = self.surfaces.needs(source.at, "the strike point", with_edge=False)
                 needs += [need.scaled(2 * self.looseness) for need in near]
@@ -240,6 +240,11 @@ class Demands:
     def sources(self) -> list[Source]:
         return sources_of(self.scenario, self.scene)
 
+    @property
+    def _fixed_sources(self) -> list[Source]:
+        """The sources that stand at one place, and so need cells round it. A strike map has none."""
+        return self.sources if self.has_strike_points else []
+
     @cached_property
     def surfaces(self) -> Surfaces:
         """At the frequency whose period is four times the fastest rise."""
@@ -321,7 +326,7 @@ class Demands:
     def _channels(self) -> Segments:
         """Those in the domain. One that strikes a building by name runs on down it."""
         lines = []
-        for _, foot, channel in self.sources if self.has_strike_points else ():
+        for _, foot, channel in self._fixed_sources:
             if channel and not channel.is_distant(self.scenario.domain):
                 base = above_ground(self.scene, [*foot[:2], 0])[: bool(channel.strikes)]
                 lines.append(np.r_[base, foot + np.array(channel.corners)])
@@ -330,8 +335,7 @@ class Demands:
     @cached_property
     def _starts(self) -> Segments:
         """The first metre of each channel that starts in the air."""
-        sources = self.sources if self.has_strike_points else []
-        starts = [at + each.start for _, at, each in sources if each and not each.touches_down]
+        starts = [at + each.start for _, at, each in self._fixed_sources if each and not each.touches_down]
         return Segments.of([start + np.outer([0, 1], [0, 0, 1]) for start in starts])
 
 
