@@ -62,6 +62,7 @@ def scenario_keys(shape: tuple[int, int, int], boundary: str, steps: int) -> dic
 
 def with_every_cell_active(keys: dict) -> dict:
     """With another channel in each corner, so that no column waits for the field to reach it."""
-    x, y = (side / 2 - CELL for side in keys["domain"]["size"][:2])
+    # Second-order Mur walls are unstable with a channel one cell from a corner.
+    x, y = (side / 2 - 3 * CELL for side in keys["domain"]["size"][:2])
     corners = [keys["channel"] | {"at": [east * x, north * y]} for east in (-1, 1) for north in (-1, 1)]
     return keys | {"channel": [keys["channel"], *corners]}

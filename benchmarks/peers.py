@@ -47,7 +47,12 @@ def main() -> None:
             )
             for boundary, name in [("layers", "openems"), ("layers", "gprmax"), ("mur1", "openems")]
         }
-        for boundary, against in [("layers", "layers"), ("open", "layers"), ("mur1", "mur1")]:
+        for boundary, against in [
+            ("layers", "layers"),
+            ("open", "layers"),
+            ("mur1", "mur1"),
+            ("mur2", "mur1"),
+        ]:
             keys = with_every_cell_active(scenario_keys(shape, boundary, steps))
             runs = [timed_run(keys) for _ in range(asked.repeats)]
             ours = max(runs, key=lambda run: run.rate)
